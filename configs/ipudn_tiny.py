@@ -1,0 +1,27 @@
+"""A toy IPUDN through all four stages, for tests and for trying ideas. It downloads nothing.
+
+    jaxhaze train ipudn_tiny --data SCENES --workdir DIR
+
+Cost: about a minute on a CPU.
+"""
+
+from ml_collections import ConfigDict
+
+import jaxhaze
+
+
+def get_config() -> ConfigDict:
+    config = jaxhaze.get_config("ipudn_short")
+    config.model.update(dense_layers=(1, 1, 1), growth=4, light_width=4, loop_width=8, residual_blocks=1, steps=2)
+    config.encoder = config.perceptual = None
+    config.data.validation_crops = 32
+    del config.stages.joint.losses.image_perceptual_l1
+    for name, steps, learns in (
+        ("transmission", 40, dict(transmission=1e-2)),
+        ("light", 40, dict(light=1e-2)),
+        ("loop", 120, dict(loop=2e-2)),
+        ("joint", 20, dict(loop=2e-3, all=2e-4)),
+    ):
+        config.stages[name].update(steps=steps, batch=4, size=32)
+        config.stages[name].learns = learns
+    return config

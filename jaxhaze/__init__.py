@@ -1,0 +1,58 @@
+"""Haze removal with JAX and Flax.
+
+Names are imported on first use, so that importing jaxhaze is instant and starts no backend.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jaxhaze.data.synthesis import synthesize
+    from jaxhaze.data.tfds_builder import prepare
+    from jaxhaze.errors import JaxhazeError
+    from jaxhaze.evaluation.score import evaluate
+    from jaxhaze.inference.files import dehaze_files
+    from jaxhaze.inference.model import Model, dehaze, load
+    from jaxhaze.training.presets import get_config
+    from jaxhaze.training.run import train
+    from jaxhaze.weights.convert import convert
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "JaxhazeError": "errors",
+    "Model": "inference.model",
+    "convert": "weights.convert",
+    "dehaze": "inference.model",
+    "dehaze_files": "inference.files",
+    "evaluate": "evaluation.score",
+    "get_config": "training.presets",
+    "load": "inference.model",
+    "prepare": "data.tfds_builder",
+    "synthesize": "data.synthesis",
+    "train": "training.run",
+}
+
+__all__ = [
+    "JaxhazeError",
+    "Model",
+    "convert",
+    "dehaze",
+    "dehaze_files",
+    "evaluate",
+    "get_config",
+    "load",
+    "prepare",
+    "synthesize",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'jaxhaze' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"jaxhaze.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

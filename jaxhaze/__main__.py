@@ -1,0 +1,5 @@
+import sys
+
+from jaxhaze.cli.main import main
+
+sys.exit(main())

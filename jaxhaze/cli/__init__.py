@@ -1,0 +1,1 @@
+"""The `jaxhaze` command: parse, call one public function, print."""

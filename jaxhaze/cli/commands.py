@@ -1,0 +1,101 @@
+"""One function for each command. Each returns the exit status."""
+
+import dataclasses
+import json
+import logging
+from argparse import Namespace
+
+import jaxhaze
+from jaxhaze.errors import JaxhazeError, listing
+
+logger = logging.getLogger(__name__)
+
+
+def dehaze(arguments: Namespace) -> int:
+    report = jaxhaze.dehaze_files(
+        arguments.inputs,
+        arguments.output,
+        jaxhaze.load(arguments.weights, **dict(arguments.set)),
+        strength=arguments.strength,
+        format=arguments.format,
+        overwrite=arguments.overwrite,
+        save_haze=arguments.save_haze,
+        side_by_side=arguments.side_by_side,
+    )
+    if report.passed_over:
+        logger.info("Passed over other files: %s.", listing((path.name for path in report.passed_over), 3))
+    if report.kept:
+        logger.warning("Kept %d results that were there already; --overwrite replaces them.", len(report.kept))
+    if report.written:
+        what = report.written[0] if len(report.written) == 1 else f"{len(report.written)} files to {arguments.output}"
+        print(f"Wrote {what}" + (f"; {len(report.failed)} failed" if report.failed else ""))
+    return 1 if report.failed else 0
+
+
+def evaluate(arguments: Namespace) -> int:
+    from jaxhaze.evaluation.protocols import PROTOCOLS
+
+    result = jaxhaze.evaluate(
+        arguments.data,
+        None if arguments.predictions else jaxhaze.load(arguments.weights, **dict(arguments.set)),
+        predictions=arguments.predictions,
+        protocol=arguments.protocol,
+        csv=arguments.csv,
+        overwrite=arguments.overwrite,
+    )
+    method = PROTOCOLS[result.protocol]
+    if arguments.json:
+        print(json.dumps({**dataclasses.asdict(result), "method": method}))
+    else:
+        print(
+            f"{result.count} images: PSNR {result.psnr:.2f} dB, SSIM {result.ssim:.4f}, CIEDE2000 {result.ciede2000:.2f}"
+        )
+        print(f"Protocol {result.protocol}: {method}")
+    return 0
+
+
+def train(arguments: Namespace) -> int:
+    from jaxhaze.training import hosts
+
+    by_hand = (arguments.coordinator, arguments.hosts, arguments.host)
+    if None not in by_hand:
+        hosts.join_hosts(*by_hand)
+    elif any(value is not None for value in by_hand):
+        raise JaxhazeError("--coordinator, --hosts and --host go together")
+    elif arguments.cluster:
+        hosts.join_cluster()
+    weights = jaxhaze.train(
+        arguments.config,
+        arguments.data,
+        arguments.workdir,
+        init=arguments.init,
+        steps=arguments.steps,
+        overrides=dict(arguments.set),
+    )
+    print(f"The weights are in {weights}")
+    return 0
+
+
+def synthesize(arguments: Namespace) -> int:
+    count = jaxhaze.synthesize(
+        arguments.scenes,
+        arguments.output,
+        copies=arguments.copies,
+        seed=arguments.seed,
+        haze=dict(arguments.set),
+        disparity=arguments.disparity,
+        overwrite=arguments.overwrite,
+    )
+    print(f"Wrote {count} hazy pictures to {arguments.output}")
+    return 0
+
+
+def prepare(arguments: Namespace) -> int:
+    print(f"Wrote {jaxhaze.prepare(arguments.data, arguments.name, arguments.output, disparity=arguments.disparity)}")
+    return 0
+
+
+def convert(arguments: Namespace) -> int:
+    name = jaxhaze.convert(arguments.checkpoints, arguments.output, overwrite=arguments.overwrite)
+    print(f"Wrote {name} weights to {arguments.output}")
+    return 0

@@ -1,0 +1,64 @@
+"""The entry point, and the settings that a command may make but a library must not."""
+
+import contextlib
+import logging
+import os
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+
+from jaxhaze.cli import commands
+from jaxhaze.cli.parser import parser
+from jaxhaze.errors import JaxhazeError, describe
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parser().parse_args(argv)
+    _cache_compilations()
+    # So that a terminated job removes its partial files, as an interrupted one does.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with _messages_on_stderr():
+            return getattr(commands, arguments.command)(arguments)
+    except (JaxhazeError, OSError) as error:
+        print(f"jaxhaze: {describe(error)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt as interrupt:
+        print(f"jaxhaze: interrupted{f'; {interrupt}' if interrupt.args else ''}", file=sys.stderr)
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, previous or signal.SIG_DFL)
+
+
+class _AboveTheBar(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm.auto import tqdm
+
+        tqdm.write(("jaxhaze: " if record.levelno >= logging.ERROR else "") + record.getMessage(), sys.stderr)
+
+
+@contextlib.contextmanager
+def _messages_on_stderr() -> Iterator[None]:
+    logger, handler = logging.getLogger("jaxhaze"), _AboveTheBar()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(logging.NOTSET)
+        logger.propagate = True
+
+
+def _cache_compilations() -> None:
+    """JAX reads these when it is imported. Without a folder to write to, every run compiles."""
+    import platformdirs
+
+    folder = platformdirs.user_cache_path("jaxhaze") / "compiled"
+    with contextlib.suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if os.access(folder, os.W_OK):
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")

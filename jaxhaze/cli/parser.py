@@ -1,0 +1,108 @@
+"""The command line's grammar. Nothing heavy is imported here, so that --help is instant."""
+
+import argparse
+import ast
+from typing import Any, NoReturn
+
+import jaxhaze
+
+_WEIGHTS = "ipudn_lite (the default), dark_channel, a weights file or a work directory"
+_DATA = "a folder of hazy and clear pictures, or of clear pictures and depth; or tfds:NAME"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"jaxhaze: {message} (see {self.prog} --help)\n")
+
+
+def parser() -> argparse.ArgumentParser:
+    root = _Parser(prog="jaxhaze", description="Remove haze from photos and video, and train the models that do it.")
+    root.add_argument("--version", action="version", version=f"jaxhaze {jaxhaze.__version__}")
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
+        )
+
+    dehaze = command("dehaze", "dehaze photos, videos or folders of them")
+    dehaze.add_argument("inputs", nargs="+", metavar="INPUT", help="a file, or a folder with its subfolders")
+    dehaze.add_argument("-o", "--output", required=True, metavar="OUT", help="a file for one input, or a folder")
+    dehaze.add_argument("--weights", default="ipudn_lite", metavar="W", help=_WEIGHTS)
+    dehaze.add_argument(
+        "--strength", type=float, default=1.0, metavar="S", help="0 does nothing, 1 is normal, 2 is the most"
+    )
+    dehaze.add_argument("--format", help="jpg, png, tif, webp or bmp; by default each photo's own")
+    dehaze.add_argument("--save-haze", action="store_true", help="also write each photo's transmission map and light")
+    dehaze.add_argument("--side-by-side", action="store_true", help="also write a picture of before and after")
+    _settings(dehaze, "change the model, as in steps=3")
+    _overwrite(dehaze)
+
+    evaluate = command("evaluate", "score a model, or saved predictions, on hazy and clear pairs")
+    evaluate.add_argument("data", metavar="DATA", help="a folder of hazy and clear pictures, or tfds:NAME")
+    scored = evaluate.add_mutually_exclusive_group()
+    scored.add_argument("--weights", default="ipudn_lite", metavar="W", help=_WEIGHTS)
+    scored.add_argument("--predictions", metavar="DIR", help="results named like the hazy pictures")
+    evaluate.add_argument("--protocol", default="rgb", choices=("rgb", "downsampled", "luma"), help="default: rgb")
+    evaluate.add_argument("--csv", metavar="FILE", help="write each image's scores")
+    evaluate.add_argument("--json", action="store_true", help="print one JSON object")
+    _settings(evaluate, "change the model, as in steps=3")
+    _overwrite(evaluate)
+
+    train = command("train", "train a model; the same command again resumes")
+    train.add_argument("config", metavar="PRESET|CONFIG.py", help="ipudn_lite, finetune, ipudn, dcpdn, or another")
+    train.add_argument("--data", required=True, metavar="PATH", help=_DATA)
+    train.add_argument("--workdir", required=True, metavar="DIR", help="where checkpoints, logs and weights go")
+    train.add_argument("--init", metavar="W", help="start from ipudn_lite, a weights file or a work directory")
+    train.add_argument("--steps", type=int, metavar="N", help="scale the whole recipe to N steps")
+    _settings(train, "change the config, as in stages.main.batch=32")
+    many = train.add_argument_group("several hosts")
+    joining = many.add_mutually_exclusive_group()
+    joining.add_argument("--cluster", action="store_true", help="find the other hosts of a TPU pod or Slurm job")
+    joining.add_argument("--coordinator", metavar="ADDRESS:PORT", help="or name the first host yourself")
+    many.add_argument("--hosts", type=int, metavar="N", help="how many hosts there are")
+    many.add_argument("--host", type=int, metavar="I", help="which this is, from 0")
+
+    synthesize = command("synthesize", "make a hazy data set from clear pictures with depth")
+    synthesize.add_argument("scenes", metavar="SCENES", help="a folder with clear/ and depth/ or disparity/")
+    synthesize.add_argument("-o", "--output", required=True, metavar="OUT", help="the folder to write")
+    synthesize.add_argument("--copies", type=int, default=1, metavar="N", help="hazy pictures of each scene")
+    synthesize.add_argument("--seed", type=int, default=0)
+    _disparity(synthesize)
+    _settings(synthesize, "change the haze, as in density=1,3")
+    _overwrite(synthesize)
+
+    prepare = command("prepare", "pack a data set as TFDS, in sharded ArrayRecord files")
+    prepare.add_argument("data", metavar="DATA", help="a folder in any layout that train reads")
+    prepare.add_argument("--name", required=True, help="the set's name, for --data tfds:NAME")
+    prepare.add_argument("-o", "--output", metavar="DIR", help="by default $TFDS_DATA_DIR or ~/tensorflow_datasets")
+    _disparity(prepare)
+
+    convert = command("convert", "turn the authors' IPUDN or DCPDN checkpoint into a weights file")
+    convert.add_argument("checkpoints", nargs="+", metavar="CHECKPOINT", help="one file, or IPUDN's three stage files")
+    convert.add_argument("-o", "--output", required=True, metavar="W.safetensors")
+    _overwrite(convert)
+    return root
+
+
+def _overwrite(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--overwrite", action="store_true", help="replace results that exist already")
+
+
+def _disparity(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--disparity", action="store_true", help="the maps in depth/ hold disparity: bright is near")
+
+
+def _settings(command: argparse.ArgumentParser, summary: str) -> None:
+    command.add_argument("--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help=summary)
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    """The value is a Python literal if it reads as one, and otherwise text."""
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected KEY=VALUE, not {text!r}")
+    try:
+        return key.strip(), ast.literal_eval(value)
+    except (ValueError, SyntaxError):
+        return key.strip(), value

@@ -1,0 +1,1 @@
+"""Data sets on disk, haze synthesis and the input pipeline."""

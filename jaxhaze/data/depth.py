@@ -1,0 +1,64 @@
+"""Depth and disparity maps, as pictures or as NumPy or MATLAB arrays."""
+
+from pathlib import Path
+
+import numpy as np
+
+from jaxhaze.arrays import Pixels
+from jaxhaze.errors import JaxhazeError
+from jaxhaze.media.image import read_photo
+from jaxhaze.media.pixels import colour_and_alpha, to_unit
+
+ARRAY_SUFFIXES = (".npy", ".mat")
+
+# Disparity falls to zero at the horizon, so distances are cut at this many times the nearest.
+_DEEPEST = 20
+
+
+def read_map(path: Path) -> Pixels:
+    """The stored values, with one channel."""
+    if path.suffix.lower() in ARRAY_SUFFIXES:
+        values = np.squeeze(_read_array(path))
+        if values.ndim != 2 or values.dtype.kind not in "uif":
+            raise JaxhazeError(f"{path} has {values.dtype} of shape {values.shape}, not one number for each pixel")
+        return values[..., None]
+    values, _ = colour_and_alpha(read_photo(path).pixels)
+    if np.ptp(to_unit(values[::8, ::8]), axis=2).mean() > 0.02:
+        raise JaxhazeError(f"{path} is in colour; save the map's values as grey or as .npy, not as a colour scale")
+    return values[..., :1]
+
+
+def relative_depth(values: Pixels) -> tuple[Pixels, float]:
+    """Depth in [0, 1], and the metres that 1 stands for (0 if unknown).
+
+    8-bit maps are relative already. Others are divided by their largest value, and floats that
+    pass 1 are taken to be metres. Holes that are NaN or infinite count as far.
+    """
+    if values.dtype == np.uint8:
+        return values, 0.0
+    farthest = float(np.max(values, where=np.isfinite(values), initial=0))
+    depth = np.nan_to_num(values.astype(np.float32) / (farthest or 1), nan=1).clip(0, 1)
+    return depth, farthest if values.dtype.kind == "f" and farthest > 1 else 0.0
+
+
+def depth_from_disparity(values: Pixels) -> Pixels:
+    """Holes that are zero, NaN or infinite count as far."""
+    disparity = np.nan_to_num(values.astype(np.float32), posinf=0)
+    depth = 1 / np.maximum(disparity / (disparity.max() or 1), 1 / _DEEPEST)
+    known = disparity > 0
+    return (depth / np.max(depth, where=known, initial=1)).clip(0, 1)
+
+
+def _read_array(path: Path) -> np.ndarray:
+    import scipy.io
+
+    try:
+        if path.suffix.lower() == ".npy":
+            return np.load(path)
+        variables = scipy.io.loadmat(path)
+    except (ValueError, EOFError, OSError, NotImplementedError, scipy.io.matlab.MatReadError) as error:
+        raise JaxhazeError(f"cannot read {path} ({error})") from None
+    if "depth" not in variables:
+        found = ", ".join(name for name in variables if not name.startswith("__"))
+        raise JaxhazeError(f"{path} has no variable `depth`; it has {found}")
+    return variables["depth"]

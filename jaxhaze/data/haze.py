@@ -1,0 +1,124 @@
+"""Synthetic haze, from a clear picture and its depth."""
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+from jaxtyping import Float
+from PIL import Image
+from pydantic import NonNegativeFloat, PositiveFloat
+
+from jaxhaze import physics
+from jaxhaze.media.pixels import from_unit, to_unit
+from jaxhaze.settings import Settings
+
+Range: TypeAlias = tuple[float, float]
+Picture: TypeAlias = Float[np.ndarray, "height width 3"]
+Plane: TypeAlias = Float[np.ndarray, "height width 1"]
+Grid: TypeAlias = Float[np.ndarray, "height width"]
+
+#: Floats under `hazy` and `clear`, and under `transmission` and `light` where they are known.
+Example: TypeAlias = dict[str, np.ndarray]
+
+# Logarithms of the colour gains along the line from blue haze, through grey, to dust.
+_WARM = np.array([0.35, 0.0, -0.65], np.float32)
+
+
+class Atmosphere(Settings):
+    """One kind of weather. Each range is sampled uniformly, afresh for every picture."""
+
+    #: Its share of the examples, against the other atmospheres' weights.
+    weight: NonNegativeFloat = 1.0
+    #: Scenes count as indoor when "indoor" is in their folder's name.
+    scenes: Literal["indoor", "outdoor", "all"] = "all"
+
+    #: β in t = exp(−β·depth), with depth in [0, 1].
+    density: Range = (0.5, 2.0)
+    #: If set, β is per metre, and a scene whose depth has no unit is taken to be this deep.
+    metres: PositiveFloat | None = None
+    #: Where the haze begins: at the camera (0), the nearest object (1), or the median distance (2).
+    onset: Range = (0.0, 0.0)
+    #: The exponent on depth. Above 1 the haze gathers in the distance.
+    perspective: Range = (1.0, 1.0)
+    #: How far depth is blended toward one distance for everything.
+    flatten: Range = (0.0, 0.0)
+    #: The standard deviation of a smooth field on the logarithm of the density.
+    patchiness: Range = (0.0, 0.0)
+
+    #: The light's brightest channel, before `tint`.
+    light: Range = (0.7, 1.0)
+    #: A factor drawn for each of its channels. The result is clipped to [`dimmest`, 1].
+    tint: Range = (1.0, 1.0)
+    dimmest: float = 0.02
+    #: Its colour: below 0 is blue, above 0 is sand.
+    warmth: Range = (0.0, 0.0)
+    #: The standard deviation of a smooth field on its logarithm.
+    unevenness: Range = (0.0, 0.0)
+    #: How much of its colour tints the scene, and is to be removed with the haze.
+    cast: Range = (0.0, 0.0)
+    #: How much of its colour tints the scene and is to stay, as under street lamps.
+    ambience: Range = (0.0, 0.0)
+
+    #: A factor on the brightness of both the scene and the light.
+    exposure: Range = (1.0, 1.0)
+    #: The encoding exponent. 1 mixes haze in stored values; 2.2 mixes it in linear light.
+    gamma: Range = (1.0, 1.0)
+    #: The standard deviation of sensor noise.
+    noise: Range = (0.0, 0.0)
+
+
+def add_weather(
+    clear: Picture, depth: Plane, metres: float, atmosphere: Atmosphere, rng: np.random.Generator
+) -> Example:
+    """Draws one haze from `atmosphere`. The hazy picture is rounded to 8 bits, as a file would be.
+
+    `metres` is the distance that a depth of 1 stands for, or 0 if that is not known.
+    """
+
+    def draw(bounds: Range) -> float:
+        return bounds[0] + (bounds[1] - bounds[0]) * rng.random()
+
+    # Channels go first here: NumPy is several times slower along a last axis of three.
+    clear, depth = np.ascontiguousarray(clear.transpose(2, 0, 1)), depth[..., 0]
+
+    if onset := draw(atmosphere.onset):
+        near = float(np.interp(onset, (0, 1, 2), (0, depth.min(), np.median(depth[::4, ::4]))))
+        depth = (depth - near).clip(0, None) / max(1 - near, 0.3)
+    depth = depth ** draw(atmosphere.perspective)
+    depth = depth + draw(atmosphere.flatten) * (0.6 - depth)
+    patches = _field(depth.shape, int(rng.integers(2, 8)), draw(atmosphere.patchiness), rng)
+    if atmosphere.metres:
+        depth = depth * (metres or atmosphere.metres)
+    transmission = np.exp(-draw(atmosphere.density) * depth * patches)
+
+    colour = np.exp(draw(atmosphere.warmth) * _WARM)
+    tint = np.array([draw(atmosphere.tint) for _ in range(3)], np.float32)
+    light = (draw(atmosphere.light) * colour / colour.max() * tint).clip(atmosphere.dimmest, 1)
+    exposure = draw(atmosphere.exposure)
+    light = (exposure * light).clip(0, 1).reshape(3, 1, 1)
+    clear = (exposure * clear * (light / light.max()) ** draw(atmosphere.ambience)).clip(0, 1)
+    lit_scene = clear * (light / light.mean()) ** draw(atmosphere.cast)
+    local_light = light * _field(depth.shape, 2, draw(atmosphere.unevenness), rng)
+
+    gamma = draw(atmosphere.gamma)
+    hazy = physics.add_haze(lit_scene**gamma, transmission, local_light**gamma).clip(0, None) ** (1 / gamma)
+    if noise := draw(atmosphere.noise):
+        hazy += noise * rng.standard_normal(hazy.shape, np.float32)
+    example = {
+        "hazy": to_unit(from_unit(hazy, np.uint8)),
+        "clear": clear,
+        "transmission": _as_encoded(transmission, gamma)[None],
+        "light": light,
+    }
+    return {name: planes.transpose(1, 2, 0) for name, planes in example.items()}
+
+
+def _as_encoded(transmission: Grid, gamma: float) -> Grid:
+    """The transmission that, applied to stored values, has the same effect on a typical tone."""
+    tone = 0.4  # relative to the light
+    return (1 - (1 - transmission * (1 - tone**gamma)) ** (1 / gamma)) / (1 - tone)
+
+
+def _field(shape: tuple[int, ...], cells: int, deviation: float, rng: np.random.Generator) -> Grid:
+    """A smooth random factor about 1."""
+    coarse = Image.fromarray(deviation * rng.standard_normal((cells, cells), np.float32))
+    return np.exp(np.asarray(coarse.resize((shape[1], shape[0]), Image.Resampling.BICUBIC)))

@@ -1,0 +1,42 @@
+"""A record: one item of a data set, whatever it is stored as."""
+
+import dataclasses
+import threading
+from collections.abc import Callable
+from typing import TypeAlias
+
+import cachetools
+import numpy as np
+
+#: Some of: `clear`, `hazy`, `transmission`, `light`, `depth` (in [0, 1], far is high), and
+#: `metres` (the distance that a depth of 1 stands for, or 0 if that is not known).
+Arrays: TypeAlias = dict[str, np.ndarray]
+
+#: What an example may know of its haze.
+LABELS = frozenset({"transmission", "light"})
+
+CACHE_BYTES = 2**30
+
+
+@dataclasses.dataclass(frozen=True, slots=True, eq=False)
+class Record:
+    """A hazy picture with its clear one, or a clear picture with the depth to add haze to it."""
+
+    name: str
+    #: Records of one scene stay on one side of the validation split.
+    scene: str
+    paired: bool
+    labels: frozenset[str]
+    indoor: bool
+    read: Callable[[], Arrays]
+    #: Reads as little as it can to find out whether the record is usable, and raises if not.
+    check: Callable[[], None] = lambda: None
+
+
+def _bytes(arrays: Arrays) -> int:
+    return sum(x.nbytes for x in arrays.values())
+
+
+@cachetools.cached(cachetools.LRUCache(CACHE_BYTES, _bytes), lock=threading.Lock())
+def read_cached(record: Record) -> Arrays:
+    return record.read()

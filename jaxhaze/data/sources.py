@@ -1,0 +1,60 @@
+"""Opening whatever `--data` names, and checking it before any work starts."""
+
+import logging
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tqdm.auto import tqdm
+
+from jaxhaze.data.layouts import find_records
+from jaxhaze.data.records import Record
+from jaxhaze.errors import JaxhazeError, describe, listing
+from jaxhaze.media.files import is_remote
+
+logger = logging.getLogger(__name__)
+
+
+def open_data(source: str | os.PathLike[str], disparity: bool = False) -> list[Record]:
+    """The records of a folder, of a prepared TFDS set's folder, or of `tfds:NAME`."""
+    name = os.fspath(source)
+    if name.startswith("tfds:") or is_remote(name) or os.path.exists(os.path.join(name, "dataset_info.json")):
+        from jaxhaze.data.tfds_source import tfds_records
+
+        records = tfds_records(name)
+    else:
+        records = find_records(Path(name), disparity)
+        _check(records)
+    logger.info("Found %s in %s.", _summary(records), name)
+    return records
+
+
+def _check(records: Sequence[Record]) -> None:
+    def problem(record: Record) -> str | None:
+        try:
+            return record.check()
+        except (JaxhazeError, OSError) as error:
+            return describe(error)
+
+    problems: dict[str, None] = {}
+    bar = tqdm(desc="Checking files", total=len(records), delay=2, leave=False, disable=None)
+    with ThreadPoolExecutor(8) as pool, bar:
+        for start in range(0, len(records), 1024):
+            chunk = records[start : start + 1024]
+            problems |= dict.fromkeys(filter(None, pool.map(problem, chunk)))
+            bar.update(len(chunk))
+    if problems:
+        raise JaxhazeError(listing(problems))
+
+
+def _summary(records: Sequence[Record]) -> str:
+    pairs = [record for record in records if record.paired]
+    scenes = [record for record in records if not record.paired]
+    parts = []
+    if pairs:
+        labelled = sum(bool(pair.labels) for pair in pairs)
+        parts.append(f"{len(pairs)} pairs of {len({p.scene for p in pairs})} scenes ({labelled} with transmission)")
+    if scenes:
+        parts.append(f"{len(scenes)} clear pictures with depth ({sum(s.indoor for s in scenes)} indoor)")
+    return " and ".join(parts)

@@ -1,0 +1,82 @@
+"""Writing a hazy data set to disk."""
+
+import os
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from tqdm.auto import tqdm
+
+from jaxhaze.data.haze import Atmosphere, add_weather
+from jaxhaze.data.records import Record
+from jaxhaze.data.sources import open_data
+from jaxhaze.errors import JaxhazeError
+from jaxhaze.media.files import refuse_existing
+from jaxhaze.media.image import Photo, write_photo
+from jaxhaze.media.pixels import convert, to_unit
+from jaxhaze.media.table import write_table
+from jaxhaze.settings import parse
+
+# These would change the clear picture, or break I = J·t + A·(1 − t) between the files.
+_TRAINING_ONLY = ("exposure", "ambience", "cast", "gamma", "unevenness", "weight", "scenes")
+
+
+def synthesize(
+    scenes: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    copies: int = 1,
+    seed: int = 0,
+    haze: Mapping[str, Any] | None = None,
+    disparity: bool = False,
+    overwrite: bool = False,
+) -> int:
+    """Writes hazy/, clear/, trans/ and light.csv, and returns the number of hazy pictures.
+
+    `haze` sets fields of `Atmosphere`. A picture depends only on them, the seed and its scene's name.
+    """
+    if copies < 1 or seed < 0:
+        raise JaxhazeError("copies must be at least 1, and the seed at least 0")
+    if unusable := [key for key in haze or {} if key in _TRAINING_ONLY]:
+        raise JaxhazeError(f"{', '.join(unusable)} can be used only in training")
+    atmosphere, out = parse(Atmosphere, haze or {}), Path(output)
+    if out.resolve().is_relative_to(Path(scenes).resolve()) or Path(scenes).resolve().is_relative_to(out.resolve()):
+        raise JaxhazeError(f"{out} and {scenes} must not lie one inside the other")
+    records = [record for record in open_data(scenes, disparity) if not record.paired]
+    if not records:
+        raise JaxhazeError(f"{scenes} has no clear pictures with depth")
+    names = {record: [f"{record.name}_haze{copy}" for copy in range(1, copies + 1)] for record in records}
+    refuse_existing(out / "light.csv", overwrite)
+    for record in records:
+        refuse_existing(out / "clear" / f"{record.name}.png", overwrite)
+        for name in names[record]:
+            for folder in ("hazy", "trans"):
+                refuse_existing(out / folder / f"{name}.png", overwrite)
+
+    rows = []
+    for record in tqdm(records, unit="scene", disable=None):
+        rows += _write_scene(record, names[record], atmosphere, seed, out)
+    write_table(out / "light.csv", rows)
+    return len(rows)
+
+
+def _write_scene(
+    record: Record, names: list[str], atmosphere: Atmosphere, seed: int, out: Path
+) -> list[dict[str, Any]]:
+    arrays = record.read()
+    clear = convert(arrays["clear"], np.uint8)
+    depth = Image.fromarray(to_unit(arrays["depth"][..., 0])).resize(clear.shape[1::-1], Image.Resampling.BILINEAR)
+    write_photo(out / "clear" / f"{record.name}.png", Photo(clear))
+    rows = []
+    for name in names:
+        rng = np.random.default_rng([seed, zlib.crc32(name.encode(errors="surrogateescape"))])
+        example = add_weather(to_unit(clear), np.asarray(depth)[..., None], float(arrays["metres"]), atmosphere, rng)
+        write_photo(out / "hazy" / f"{name}.png", Photo(convert(example["hazy"], np.uint8)))
+        write_photo(out / "trans" / f"{name}.png", Photo(convert(example["transmission"], np.uint16)))
+        rows.append(
+            {"name": name, **dict(zip(("red", "green", "blue"), example["light"].ravel().tolist(), strict=True))}
+        )
+    return rows

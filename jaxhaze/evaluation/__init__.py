@@ -1,0 +1,1 @@
+"""Scoring a model, or saved predictions, on a data set."""

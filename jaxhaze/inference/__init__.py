@@ -1,0 +1,1 @@
+"""Any array, file or video through any model, in bounded memory."""

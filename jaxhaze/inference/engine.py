@@ -1,0 +1,102 @@
+"""One picture through a model, a tile at a time."""
+
+import functools
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Shaped
+
+from jaxhaze.arrays import Features, Images, Pixels, Tree
+from jaxhaze.inference.tiles import Tile, fixed_tiles, overlapping_cuts
+from jaxhaze.media.pixels import colour_and_alpha, from_unit, to_unit
+from jaxhaze.models.dehazer import Dehazer
+from jaxhaze.resample import Window, shrink
+
+Stored = Shaped[Array | np.ndarray, "batch _ _ _"]
+
+# Small enough to stay in cache, and a close fit for HD and 4K frames.
+_FIXED_TILE = (216, 640)
+
+
+class Result(NamedTuple):
+    """A dehazed picture, with the haze that was found in it."""
+
+    image: np.ndarray
+    #: Only when asked for.
+    transmission: Float[np.ndarray, "height width"] | None
+    light: Float[np.ndarray, "3"]
+
+
+class Engine:
+    #: The longest side of a tile, for models that convolve at full size.
+    longest = 512
+
+    def __init__(self, module: Dehazer, variables: Tree) -> None:
+        self.module, self.variables = module, variables
+        self._estimate = jax.jit(functools.partial(module.apply, method="estimate"))
+        self._restore_tile = jax.jit(self._restored, static_argnames="with_transmission")
+
+    def small_copy(self, pixels: Pixels) -> Images:
+        shape = self.module.working_shape(*pixels.shape[:2])
+        total = np.zeros((1, *shape, pixels.shape[2]), np.float32)
+        for tile in fixed_tiles(*pixels.shape[:2], _FIXED_TILE):
+            total += _shrunk(tile.take(pixels), shape, tile.window)
+        colour, alpha = colour_and_alpha(total)
+        if alpha is not None:
+            # What lies under transparent pixels must not sway the estimate.
+            colour = colour + (1 - alpha) * colour.sum((1, 2)) / max(alpha.sum(), 1e-6)
+        return jnp.asarray(np.broadcast_to(colour, (1, *shape, 3)))
+
+    def estimate(self, small: Images) -> Tree:
+        return self._estimate(self.variables, small)
+
+    def restore(self, pixels: Pixels, estimate: Tree, strength: float, with_transmission: bool = False) -> Result:
+        image = np.empty(pixels.shape, pixels.dtype)
+        transmission = np.empty((*pixels.shape[:2], 1), np.float32) if with_transmission else None
+        for tile in self._tiles(*pixels.shape[:2]):
+            restored, haze, light = self._restore_tile(
+                self.variables, tile.take(pixels), estimate, tile.window, strength, with_transmission=with_transmission
+            )
+            tile.put(restored, image)
+            if transmission is not None:
+                tile.put(haze, transmission)
+        return Result(image, None if transmission is None else transmission[..., 0], np.asarray(light))
+
+    def _tiles(self, height: int, width: int) -> Iterable[Tile]:
+        if not self.module.halo:
+            return fixed_tiles(height, width, _FIXED_TILE)
+        cuts = functools.partial(
+            overlapping_cuts, longest=self.longest, halo=self.module.halo, alignment=self.module.alignment
+        )
+        return [Tile(rows, columns) for rows in cuts(height) for columns in cuts(width)]
+
+    def _restored(
+        self, variables: Tree, tile: Stored, estimate: Tree, window: Window, strength: float, with_transmission: bool
+    ) -> tuple[Array, Array | None, Array]:
+        result = self.module.apply(variables, as_rgb(tile), estimate, window, method="restore")
+        transmission = result.transmission.mean(-1, keepdims=True).clip(0, 1) if with_transmission else None
+        return as_stored(result.image, tile, strength), transmission, result.light.mean((0, 1, 2))
+
+
+def as_rgb(stored: Stored) -> Images:
+    colour, _ = colour_and_alpha(jnp.asarray(stored))
+    return jnp.broadcast_to(to_unit(colour), (*stored.shape[:3], 3))
+
+
+def as_stored(dehazed: Images, original: Stored, strength: float | Array) -> Array:
+    """Moves `original` toward `dehazed` by `strength`, keeping its type, greyness and alpha."""
+    colour, alpha = colour_and_alpha(jnp.asarray(original))
+    if colour.shape[-1] == 1:
+        dehazed = dehazed.mean(-1, keepdims=True)
+    hazy = to_unit(colour)
+    colour = from_unit(hazy + strength * (dehazed - hazy), colour.dtype)
+    return colour if alpha is None else jnp.concatenate([colour, alpha], -1)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _shrunk(tile: Stored, shape: tuple[int, int], window: Window) -> Features:
+    colour, alpha = colour_and_alpha(to_unit(jnp.asarray(tile)))
+    return shrink(colour if alpha is None else jnp.concatenate([colour * alpha, alpha], -1), shape, window)

@@ -1,0 +1,35 @@
+"""Conversions between stored pixel values and floats in [0, 1]."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from jaxhaze.arrays import ArrayT, Pixels
+
+
+def to_unit(pixels: ArrayT) -> ArrayT:
+    """Scales unsigned integers to float32 in [0, 1]. Floats keep their values."""
+    floats = pixels.astype(np.float32)
+    return floats / np.iinfo(pixels.dtype).max if pixels.dtype.kind == "u" else floats
+
+
+def from_unit(floats: ArrayT, dtype: DTypeLike) -> ArrayT:
+    """Clips to [0, 1], and rounds to the nearest value that `dtype` stores."""
+    floats = floats.clip(0, 1)
+    if np.dtype(dtype).kind == "u":
+        floats = floats * np.iinfo(np.dtype(dtype).name).max + 0.5
+    return floats.astype(dtype)
+
+
+def convert(pixels: Pixels, dtype: DTypeLike) -> Pixels:
+    """Changes the stored type, a row at a time so that no float copy of the whole is made."""
+    if pixels.dtype == dtype:
+        return pixels
+    converted = np.empty(pixels.shape, dtype)
+    for row, target in zip(pixels, converted, strict=True):
+        target[...] = from_unit(to_unit(row), dtype)
+    return converted
+
+
+def colour_and_alpha(pixels: ArrayT) -> tuple[ArrayT, ArrayT | None]:
+    """One or three channels of colour, and the alpha channel if there is one."""
+    return (pixels[..., :-1], pixels[..., -1:]) if pixels.shape[-1] in (2, 4) else (pixels, None)

@@ -1,0 +1,49 @@
+"""Linen modules, and their construction from a config's `model` section."""
+
+import dataclasses
+import functools
+import pkgutil
+import typing
+from collections.abc import Mapping
+from typing import Any
+
+import flax.linen as nn
+import pydantic
+
+from jaxhaze.errors import JaxhazeError
+from jaxhaze.settings import Settings, parse
+
+# By path, so that using one model does not import the others.
+_MODELS = {
+    "dark_channel": "jaxhaze.models.dark_channel:DarkChannel",
+    "dcpdn": "jaxhaze.models.dcpdn:Dcpdn",
+    "ipudn": "jaxhaze.models.ipudn:Ipudn",
+    "ipudn_lite": "jaxhaze.models.ipudn_lite:IpudnLite",
+}
+
+
+def build(config: Mapping[str, Any]) -> Any:
+    """Makes the module that `{"name": ..., field: value, ...}` describes."""
+    fields = complete(config)
+    return pkgutil.resolve_name(_MODELS[fields.pop("name")])(**fields)
+
+
+def complete(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Checks a model's config and fills in its defaults."""
+    fields = dict(config)
+    name = fields.pop("name", None)
+    if not isinstance(name, str) or name not in _MODELS:
+        raise JaxhazeError(f"unknown model {name!r}; this version has {', '.join(_MODELS)}")
+    schema = _schema(pkgutil.resolve_name(_MODELS[name]))
+    return {"name": name, **parse(schema, fields, "model.").model_dump()}
+
+
+@functools.cache
+def _schema(module: type[nn.Module]) -> type[Settings]:
+    hints = typing.get_type_hints(module, include_extras=True)
+    fields: dict[str, Any] = {
+        field.name: (hints[field.name], field.default)
+        for field in dataclasses.fields(module)
+        if field.name not in ("name", "parent")
+    }
+    return pydantic.create_model(module.__name__, __base__=Settings, **fields)

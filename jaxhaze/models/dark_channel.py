@@ -1,0 +1,32 @@
+"""The dark channel prior (He, Sun and Tang, 2009): a baseline with nothing to learn."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import lax
+from pydantic import PositiveInt
+
+from jaxhaze.arrays import Images, Maps
+from jaxhaze.models.dehazer import Mode
+from jaxhaze.models.guided import GuidedDehazer, Haze, fit_haze
+
+
+class DarkChannel(GuidedDehazer):
+    """`patch` and `radius` are in pixels of the small copy; `removed` is the paper's ω."""
+
+    size: PositiveInt = 256
+    patch: PositiveInt = 7
+    radius: PositiveInt = 20
+    removed: float = 0.95
+
+    def estimates(self, small: Images, mode: Mode) -> list[Haze]:
+        batch = small.shape[0]
+        dark = self._dark_channel(small).reshape(batch, -1)
+        # The haziest 0.1% of the pixels, with their ties, so that pixel order does not matter.
+        threshold = lax.top_k(dark, max(1, dark.shape[1] // 1000))[0][:, -1:]
+        haziest = (dark >= threshold).reshape(*small.shape[:3], 1)
+        light = (small * haziest).sum((1, 2), keepdims=True) / haziest.sum((1, 2), keepdims=True)
+        transmission = 1 - self.removed * self._dark_channel(small / jnp.maximum(light, 1e-3))
+        return [fit_haze(small, transmission, light, jnp.ones_like(light), self.radius, softness=1e-3)]
+
+    def _dark_channel(self, images: Images) -> Maps:
+        return -nn.max_pool(-images.min(-1, keepdims=True), (self.patch, self.patch), padding="SAME")

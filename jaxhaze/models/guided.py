@@ -1,0 +1,88 @@
+"""Haze estimated on a small copy of a photo, and removed at full size.
+
+The transmission is carried to full size by the fast guided filter (He and Sun, 2015): within
+each neighbourhood it is a linear function of brightness, so its edges follow the photo's.
+"""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+from pydantic import PositiveInt
+
+from jaxhaze import physics
+from jaxhaze.arrays import Colours, Images, Maps
+from jaxhaze.models.dehazer import INFERENCE, Dehazed, Dehazer, Mode
+from jaxhaze.resample import Window, box_mean, enlarge
+
+#: Dividing by less than this turns noise and JPEG blocks into the picture.
+MIN_TRANSMISSION = 0.08
+
+_BLACK = 0.03
+
+
+class Haze(NamedTuple):
+    """Transmission as slope × brightness + offset, the light, and a white balance for the result."""
+
+    slope: Float[Array, "batch rows columns 1"]
+    offset: Float[Array, "batch rows columns 1"]
+    light: Colours
+    gain: Colours
+
+
+class GuidedDehazer(Dehazer):
+    """A model that only has to estimate the haze on a size × size copy."""
+
+    size: PositiveInt = 128
+
+    def estimates(self, small: Images, mode: Mode) -> list[Haze]:
+        """Successive estimates, the best last."""
+        raise NotImplementedError
+
+    @nn.nowrap
+    def working_shape(self, height: int, width: int) -> tuple[int, int]:
+        return self.size, self.size
+
+    def estimate(self, small: Images, mode: Mode = INFERENCE) -> list[Haze]:
+        return self.estimates(small if mode.training else _without_frame(small), mode)
+
+    def restore(
+        self, hazy: Images, estimate: list[Haze], window: Window | None = None, mode: Mode = INFERENCE
+    ) -> Dehazed:
+        return Dehazed.after([_remove(hazy, haze, window) for haze in estimate])
+
+
+def fit_haze(images: Images, transmission: Maps, light: Colours, gain: Colours, radius: int, softness: float) -> Haze:
+    """Fits the guided filter's lines. Brightness variance below `softness` is not an edge."""
+    guide = _brightness(images)
+    mean_guide, mean_target = box_mean(guide, radius), box_mean(transmission, radius)
+    covariance = box_mean(guide * transmission, radius) - mean_guide * mean_target
+    variance = box_mean(guide * guide, radius) - mean_guide**2
+    slope = covariance / (variance + softness)
+    offset = mean_target - slope * mean_guide
+    return Haze(box_mean(slope, radius), box_mean(offset, radius), light, gain)
+
+
+def _remove(hazy: Images, haze: Haze, window: Window | None) -> Dehazed:
+    slope, offset = enlarge(haze.slope, hazy, window), enlarge(haze.offset, hazy, window)
+    transmission = jnp.clip(slope * _brightness(hazy) + offset, MIN_TRANSMISSION, 1)
+    image = physics.remove_haze(hazy, transmission, haze.light) * haze.gain
+    return Dehazed(image, transmission, haze.light)
+
+
+def _without_frame(small: Images) -> Images:
+    """Paints over black bars and thin borders, whose perfect black would pass for clear air."""
+    for axis, across in ((1, (2, 3)), (2, (1, 3))):
+        lit = small.max(across) > _BLACK
+        length = lit.shape[1]
+        # One line more on each side, because a border may fill only a part of it.
+        first, last = lit.argmax(1)[:, None] + 1, length - 2 - lit[:, ::-1].argmax(1)[:, None]
+        lines = jnp.clip(jnp.arange(length)[None], jnp.minimum(first, last), last).clip(0)
+        small = jnp.take_along_axis(small, jnp.expand_dims(lines, across), axis, mode="clip")
+    return small
+
+
+def _brightness(images: Images) -> Maps:
+    # Slices fuse with their neighbours, where a reduction would be a pass of its own.
+    return (images[..., :1] + images[..., 1:2] + images[..., 2:]) / 3

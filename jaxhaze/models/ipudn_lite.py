@@ -1,0 +1,166 @@
+"""IPUDN's idea at a size that two cores can train.
+
+A U-Net makes first estimates of transmission and light on a grid of 4×4 blocks. A ConvLSTM loop
+then looks at the picture that those estimates give, and updates both.
+"""
+
+from typing import Annotated, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import lax
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from jaxhaze import physics
+from jaxhaze.arrays import Features, Images
+from jaxhaze.errors import JaxhazeError
+from jaxhaze.models.convolution import Conv
+from jaxhaze.models.dehazer import Mode
+from jaxhaze.models.guided import GuidedDehazer, Haze, fit_haze
+from jaxhaze.models.layers import ConvLSTM, Memory, blocks, global_mean, join, repeat_pixels, scanned
+
+BLOCK = 4
+_ZEROS = nn.initializers.zeros
+
+
+class Blocks(NamedTuple):
+    """The mean, darkest and brightest value of each colour in each block."""
+
+    mean: Images
+    low: Images
+    high: Images
+
+
+class Logits(NamedTuple):
+    """The estimates, unbounded. `light` holds RGB, then how much of its colour tints the scene."""
+
+    transmission: Features
+    light: Features
+
+    def bounded(self) -> tuple[Features, Features, Features]:
+        # Both ranges pass 1 a little, so that no haze and white light are within reach.
+        transmission = 0.03 + nn.sigmoid(self.transmission)
+        light = 0.02 + nn.sigmoid(self.light[..., :3])
+        return transmission, light, nn.sigmoid(self.light[..., 3:] - 2)
+
+
+class IpudnLite(GuidedDehazer):
+    widths: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (24, 48, 64, 96)
+    loop_width: PositiveInt = 16
+    memory_width: PositiveInt = 8
+    steps: NonNegativeInt = 3
+    lstm: bool = True
+
+    @nn.compact
+    def estimates(self, small: Images, mode: Mode) -> list[Haze]:
+        if self.size % (multiple := BLOCK * 2 ** (len(self.widths) - 1)):
+            raise JaxhazeError(f"model.size must be a multiple of {multiple}, not {self.size}")
+        grid = _summarise(small)
+        features = _describe(grid).astype(mode.dtype)
+        first, scene = Estimator(self.widths, self.loop_width, name="estimator")(features)
+        history = [first]
+        if self.steps:
+            loop = scanned(Update, self.steps, mode.remat)(self.lstm, name="loop")
+            _, updates = loop((first, Memory.empty(scene, self.memory_width)), (grid, scene))
+            history += [Logits(*(x[step] for x in updates)) for step in range(self.steps)]
+        return [_to_haze(grid, logits) for logits in history]
+
+
+class Estimator(nn.Module):
+    """A U-Net whose every level also sees a summary of the whole picture."""
+
+    widths: tuple[int, ...]
+    loop_width: int
+
+    @nn.compact
+    def __call__(self, x: Features) -> tuple[Logits, Features]:
+        skips = []
+        for level, width in enumerate(self.widths):
+            x = Conv(width, 1, name=f"down{level}")(blocks(x, 2) if level else x)
+            x = Residual(name=f"encode{level}")(x)
+            skips.append(x)
+
+        summary = _normalise(join(*map(global_mean, skips)))
+        summary = nn.silu(Conv(2 * self.widths[-1], 1, name="summary0")(summary))
+        summary = nn.silu(Conv(self.widths[-1], 1, name="summary1")(summary))
+
+        for level, width in reversed(list(enumerate(self.widths))):
+            if level < len(self.widths) - 1:
+                x = skips[level] + repeat_pixels(Conv(width, 1, name=f"up{level}")(x), 2)
+            x = Residual(name=f"decode{level}")(x + Conv(width, 1, name=f"context{level}")(summary))
+
+        transmission = Conv(1, 1, kernel_init=_ZEROS, name="transmission")(x)
+        light = Conv(4, 1, kernel_init=_ZEROS, name="light")(summary)
+        logits = Logits(transmission.astype(jnp.float32) + 0.5, light.astype(jnp.float32) + 1)
+        return logits, jnp.tanh(Conv(self.loop_width, 1, name="scene")(x))
+
+
+class Update(nn.Module):
+    """One turn of the loop: look at the current result, remember, and correct both estimates."""
+
+    lstm: bool
+
+    @nn.compact
+    def __call__(
+        self, carry: tuple[Logits, Memory], constants: tuple[Blocks, Features]
+    ) -> tuple[tuple[Logits, Memory], Logits]:
+        (logits, memory), (grid, scene) = carry, constants
+        width = scene.shape[-1]
+
+        # The loop judges the estimates as they stand; learning to game its own view is unstable.
+        transmission, light, _ = lax.stop_gradient(logits).bounded()
+        mean, low, high = (jnp.clip(physics.remove_haze(x, transmission, light), -0.5, 1.5) for x in grid)
+        view = join(mean, low, high, low.min(-1, keepdims=True), transmission, light)
+        view = join(4 * view - 2, jnp.tanh(8 * low.min(-1, keepdims=True))).astype(scene.dtype)
+        x = nn.silu(Conv(width, 1, name="view")(join(view, scene)))
+
+        if self.lstm:
+            memory = ConvLSTM(name="lstm")(x, memory)
+            x = join(x, memory.hidden)
+        pooled = global_mean(nn.silu(Conv(2 * width, 1, name="pool")(x)))
+        summary = nn.silu(Conv(4 * width, 1, name="summary")(pooled))
+        x = nn.silu(Conv(width, name="refine")(x) + Conv(width, 1, name="context")(summary))
+
+        transmission_step = Conv(1, 1, kernel_init=_ZEROS, name="transmission")(x)
+        light_step = Conv(4, 1, kernel_init=_ZEROS, name="light")(summary)
+        logits = jax.tree.map(lambda old, step: old + jnp.tanh(step), logits, Logits(transmission_step, light_step))
+        return (logits, memory), logits
+
+
+class Residual(nn.Module):
+    @nn.compact
+    def __call__(self, x: Features) -> Features:
+        width = x.shape[-1]
+        return x + Conv(width, name="second", kernel_init=_ZEROS)(nn.silu(Conv(width, name="first")(x)))
+
+
+def _normalise(x: Features) -> Features:
+    return x * lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-6)
+
+
+def _summarise(images: Images) -> Blocks:
+    batch, height, width, _ = images.shape
+    pixels = images.reshape(batch, height // BLOCK, BLOCK, width // BLOCK, BLOCK, 3)
+    return Blocks(pixels.mean((2, 4)), pixels.min((2, 4)), pixels.max((2, 4)))
+
+
+def _describe(grid: Blocks) -> Features:
+    """The cues that haze leaves, each spread over about [−2, 2]."""
+    dark, bright = grid.low.min(-1, keepdims=True), grid.high.max(-1, keepdims=True)
+    grey = grid.mean.mean(-1, keepdims=True)
+    # Haze multiplies contrast and colour by the transmission, so their logarithms shift with it.
+    contrast = jnp.log((grid.high - grid.low).mean(-1, keepdims=True) + 0.004) + 3
+    colour = jnp.log(jnp.abs(grid.mean - grey).mean(-1, keepdims=True) + 0.004) + 3.5
+    floor, ceiling = grid.low.min((1, 2), keepdims=True), grid.high.max((1, 2), keepdims=True)
+    above_floor = jnp.log((grid.low - floor).min(-1, keepdims=True) + 0.02) + 2
+    levels = join(*grid, dark, bright, global_mean(grid.mean), floor, ceiling)
+    return join(4 * levels - 2, 10 * (grid.mean - grey), contrast, colour, above_floor, jnp.log(dark + 0.02) + 1.5)
+
+
+def _to_haze(grid: Blocks, logits: Logits) -> Haze:
+    transmission, light, cast = logits.bounded()
+    # Only haze casts a colour: a clear photo keeps its white balance, whatever that is.
+    haziness = jnp.clip(3 * (1 - global_mean(lax.stop_gradient(transmission))), 0, 1)
+    gain = jnp.clip(light.mean(-1, keepdims=True) / light, 0.5, 2.5) ** (cast * haziness)
+    return fit_haze(grid.mean, transmission, light, gain, radius=1, softness=1e-3)

@@ -1,0 +1,25 @@
+"""The convolutions of VGG-16 and VGG-19 (Simonyan and Zisserman, 2015)."""
+
+import flax.linen as nn
+
+from jaxhaze.arrays import Features, Images
+from jaxhaze.models.convolution import Conv
+from jaxhaze.models.layers import imagenet_normalised, max_pool
+
+
+class Vgg(nn.Module):
+    """Returns the features at `taps`, which are named like conv2_2 (before the ReLU) or relu2_2."""
+
+    #: The widths of the convolutions in each block.
+    blocks: tuple[tuple[int, ...], ...]
+    taps: tuple[str, ...]
+
+    @nn.compact
+    def __call__(self, images: Images) -> list[Features]:
+        x, found = imagenet_normalised(images), {}
+        for block, widths in enumerate(self.blocks, 1):
+            x = max_pool(x, 2, padding=0) if block > 1 else x
+            for layer, width in enumerate(widths, 1):
+                found[f"conv{block}_{layer}"] = x = Conv(width, name=f"conv{block}_{layer}")(x)
+                found[f"relu{block}_{layer}"] = x = nn.relu(x)
+        return [found[tap] for tap in self.taps]

@@ -1,0 +1,99 @@
+"""What a config may say. Every key is checked before any work starts."""
+
+from typing import Any, Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from jaxhaze.data.pipeline import DataSettings
+from jaxhaze.settings import Settings
+from jaxhaze.training.objective import TERMS
+from jaxhaze.training.optimizers import OptimizerSettings
+
+
+class Adversary(Settings):
+    """A second player, which learns to tell true pairs of transmission and image from the model's."""
+
+    width: PositiveInt = 64
+    rate: PositiveFloat = 2e-4
+    optimizer: OptimizerSettings = OptimizerSettings()
+
+
+class Stage(Settings):
+    steps: PositiveInt
+    #: Examples in one update, over all hosts and devices, taken in `accumulate` passes.
+    batch: PositiveInt
+    accumulate: PositiveInt = 1
+    #: The side of the square crops.
+    size: int = Field(ge=16)
+    #: The peak learning rate of each part of the model that learns. "all" covers those not named.
+    learns: dict[str, PositiveFloat] = Field(min_length=1)
+    #: The weight of each term of the objective.
+    losses: dict[str, NonNegativeFloat]
+    optimizer: OptimizerSettings = OptimizerSettings()
+    #: False runs the learning parts as at inference, with stored statistics and no dropout.
+    batch_statistics: bool = True
+    adversary: Adversary | None = None
+    #: What validation measures, how many times after the start, and which weights go on.
+    metric: Literal["psnr", "transmission_ssim", "light_mse"] = "psnr"
+    validations: PositiveInt = 10
+    keep: Literal["last", "best"] = "last"
+
+    @field_validator("losses")
+    @classmethod
+    def _known_terms(cls, losses: dict[str, float]) -> dict[str, float]:
+        if unknown := sorted(losses.keys() - TERMS.keys()):
+            raise ValueError(f"unknown term {', '.join(unknown)}; terms are named like image_l1")
+        if not any(losses.values()):
+            raise ValueError("needs a term with a weight above zero")
+        return {name: weight for name, weight in losses.items() if weight}
+
+    @model_validator(mode="after")
+    def _has_both_players(self) -> Self:
+        if "adversarial" in self.losses and not self.adversary:
+            raise ValueError("the adversarial term needs an `adversary`")
+        return self
+
+
+class Perceptual(Settings):
+    """The frozen VGG behind the perceptual terms: a name on huggingface.co, or a file."""
+
+    weights: str
+    layers: tuple[str, ...] = Field(min_length=1)
+
+
+class Config(Settings):
+    model: dict[str, Any]
+    data: DataSettings = DataSettings()
+    #: The stages to run, in order.
+    recipe: tuple[str, ...] = Field(min_length=1)
+    stages: dict[str, Stage]
+    seed: NonNegativeInt = 0
+    #: ImageNet weights for the model's encoder: a name on huggingface.co, or a file.
+    encoder: str | None = None
+    perceptual: Perceptual | None = None
+    dtype: Literal["float32", "bfloat16"] = "float32"
+    remat: bool = False
+    log_every: PositiveInt = 50
+    save_every: PositiveInt = 500
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if unknown := [name for name in self.recipe if name not in self.stages]:
+            raise ValueError(f"the recipe names {', '.join(unknown)}, but the stages are {', '.join(self.stages)}")
+        if len(set(self.recipe)) < len(self.recipe):
+            raise ValueError("the recipe names a stage twice")
+        if self.needs_perceptual and not self.perceptual:
+            raise ValueError("a perceptual term needs the `perceptual` section")
+        return self
+
+    @property
+    def needs_perceptual(self) -> bool:
+        return any("perceptual" in term for name in self.recipe for term in self.stages[name].losses)

@@ -1,0 +1,77 @@
+"""A run's folder: what it was started with, who is using it, and the weights that it has made."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import orbax.checkpoint as ocp
+from etils import epath
+from flax import traverse_util
+
+from jaxhaze.errors import JaxhazeError, listing
+from jaxhaze.media.files import is_remote
+from jaxhaze.training.locks import exclusively
+from jaxhaze.weights.sources import FINAL
+
+FORMAT_VERSION = 1
+
+CHECKPOINTS, _RECORD = "checkpoints", "run.json"
+
+# These keys may change between restarts, because the result does not depend on them.
+_FREE_KEYS = {"log_every", "save_every", "remat", "data.threads"}
+
+
+def locate(workdir: str | os.PathLike[str]) -> epath.Path:
+    return epath.Path(workdir if is_remote(workdir) else os.path.abspath(workdir))
+
+
+def has_checkpoints(folder: epath.Path) -> bool:
+    return (folder / CHECKPOINTS).exists() and bool(ocp.utils.checkpoint_steps(folder / CHECKPOINTS))
+
+
+@contextlib.contextmanager
+def claim(folder: epath.Path, config: Mapping[str, Any], inputs: Mapping[str, str | None]) -> Iterator[None]:
+    """Holds `folder` for a run, which must be new or the same as the one already there.
+
+    `inputs` holds a fingerprint for each thing besides the config that the result depends on.
+    """
+    if folder.exists() and not (folder / _RECORD).exists():
+        if not folder.is_dir() or any(not path.name.startswith(".") for path in folder.iterdir()):
+            raise JaxhazeError(f"{folder} exists and is not a work directory; give a new or empty folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    with exclusively(folder):
+        record = json.loads(json.dumps({"version": FORMAT_VERSION, "config": config, "inputs": inputs}))
+        # A run that stopped before its first save has nothing to protect.
+        if (folder / _RECORD).exists() and (has_checkpoints(folder) or (folder / FINAL).exists()):
+            _refuse_changes(folder, record)
+        else:
+            publish(folder / _RECORD, json.dumps(record, indent=2).encode())
+        yield
+
+
+def publish(path: epath.Path, content: bytes) -> None:
+    """Replaces a file in one move, locally or in a bucket."""
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_bytes(content)
+    partial.replace(path)
+
+
+def _refuse_changes(folder: epath.Path, record: Mapping[str, Any]) -> None:
+    try:
+        saved = json.loads((folder / _RECORD).read_text())
+        version = saved["version"]
+    except (ValueError, KeyError, TypeError):
+        raise JaxhazeError(f"{folder / _RECORD} is damaged") from None
+    if version != FORMAT_VERSION:
+        raise JaxhazeError(f"{folder} has format version {version}, which needs a newer jaxhaze")
+    before, now = (traverse_util.flatten_dict(run["config"], sep=".") for run in (saved, record))
+    changes = [
+        f"{key} was {before.get(key)} and is now {now.get(key)}"
+        for key in sorted((before.keys() | now.keys()) - _FREE_KEYS)
+        if before.get(key) != now.get(key)
+    ]
+    changes += [f"--{name} is not the same" for name, mark in saved["inputs"].items() if record["inputs"][name] != mark]
+    if changes:
+        raise JaxhazeError(f"{folder} holds a different run ({listing(changes, 4)}); use a new --workdir")

@@ -1,0 +1,1 @@
+"""Weights files, the bundled models, ImageNet backbones and PyTorch import."""

@@ -1,0 +1,101 @@
+"""The weights file: safetensors, with the model's config, a format version and a checksum."""
+
+import json
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import safetensors
+import safetensors.numpy
+from flax import traverse_util
+
+from jaxhaze import models
+from jaxhaze.arrays import Tree
+from jaxhaze.errors import JaxhazeError
+from jaxhaze.media.files import atomically
+
+FORMAT_VERSION = 1
+
+
+class Weights(NamedTuple):
+    """A model's config, as `models.build` takes it, and its Flax variables."""
+
+    config: dict[str, Any]
+    variables: Tree
+
+
+def encode(weights: Weights) -> bytes:
+    tensors = {name: np.ascontiguousarray(x, np.float32) for name, x in flatten(weights.variables).items()}
+    header = {"version": FORMAT_VERSION, "model": models.complete(weights.config), "crc32": _checksum(tensors)}
+    return safetensors.numpy.save(tensors, {"jaxhaze": json.dumps(header, sort_keys=True)})
+
+
+def write_weights(path: Path, weights: Weights) -> None:
+    with atomically(path) as partial:
+        partial.write_bytes(encode(weights))
+
+
+def read_weights(path: Path) -> Weights:
+    """Reads strictly: the file must hold exactly the tensors of the model that it names."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            header = _header(file.metadata() or {})
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        config = models.complete(header["model"])
+        check_tensors(tensors, flatten(shapes_of(config)))
+        if _checksum(tensors) != header["crc32"]:
+            raise JaxhazeError("the file is damaged: its checksum does not match")
+    except JaxhazeError as error:
+        raise JaxhazeError(f"{path}: {error}") from None
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+        hint = "; `jaxhaze convert` reads PyTorch checkpoints" if {".pth", ".pt"} & {*path.suffixes} else ""
+        raise JaxhazeError(f"{path} is damaged or is not a weights file ({error}){hint}") from None
+    return Weights(config, unflatten(tensors))
+
+
+def shapes_of(config: Mapping[str, Any]) -> Tree:
+    """The shapes of a model's variables, found without computing anything."""
+    model = models.build(config)
+    return jax.eval_shape(lambda: model.init(jax.random.key(0), jnp.zeros((1, 64, 64, 3))))
+
+
+def check_tensors(found: Mapping[str, np.ndarray], expected: Mapping[str, Any]) -> None:
+    """Names every tensor that is missing, unexpected, misshapen or not finite."""
+    problems = [f"{name} is missing" for name in expected if name not in found]
+    for name, tensor in found.items():
+        if name not in expected:
+            problems.append(f"{name} is not part of the model")
+        elif tensor.shape != expected[name].shape:
+            problems.append(f"{name} has shape {tensor.shape}, not {expected[name].shape}")
+        elif not np.isfinite(tensor).all():
+            problems.append(f"{name} is not finite")
+    if problems:
+        raise JaxhazeError("; ".join(problems))
+
+
+def flatten(variables: Tree) -> dict[str, Any]:
+    return traverse_util.flatten_dict(variables, sep="/")
+
+
+def unflatten(tensors: Mapping[str, Any]) -> Tree:
+    return traverse_util.unflatten_dict(dict(tensors), sep="/")
+
+
+def _header(metadata: Mapping[str, str]) -> dict[str, Any]:
+    if "jaxhaze" not in metadata:
+        raise JaxhazeError("this safetensors file was not written by jaxhaze")
+    header = json.loads(metadata["jaxhaze"])
+    if header["version"] != FORMAT_VERSION:
+        raise JaxhazeError(f"format version {header['version']} needs a newer jaxhaze")
+    return header
+
+
+def _checksum(tensors: Mapping[str, np.ndarray]) -> int:
+    checksum = 0
+    for name in sorted(tensors):
+        checksum = zlib.crc32(tensors[name].tobytes(), checksum)
+    return checksum

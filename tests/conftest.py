@@ -1,0 +1,120 @@
+import os
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import skimage.data
+from hypothesis import settings
+from PIL import Image
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Set in the environment, so that commands which tests start have the same settings."""
+    os.environ.update(
+        JAX_NUMPY_RANK_PROMOTION="raise",
+        # Compiling is most of the suite's time.
+        JAX_COMPILATION_CACHE_DIR=str(config.cache.mkdir("compiled")),
+        JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0.2",
+        XLA_FLAGS="--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true",
+        JAX_DEFAULT_MATMUL_PRECISION="highest",
+        XLA_PYTHON_CLIENT_PREALLOCATE="false",
+    )
+
+
+@pytest.fixture(scope="session")
+def lite():
+    import jaxhaze
+
+    return jaxhaze.load()
+
+
+@pytest.fixture(scope="session")
+def clear():
+    return skimage.data.stereo_motorcycle()[0][::2, ::2].copy()
+
+
+@pytest.fixture(scope="session")
+def hazy(clear):
+    transmission = np.linspace(0.3, 0.6, len(clear))[:, None, None]
+    return np.round(clear * transmission + 220 * (1 - transmission)).astype(np.uint8)
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """Twenty-four small clear pictures with depth."""
+    root, rng = tmp_path_factory.mktemp("scenes"), np.random.default_rng(0)
+    photos = [skimage.data.astronaut(), skimage.data.coffee(), skimage.data.stereo_motorcycle()[0]]
+    for folder in ("clear", "depth"):
+        (root / folder).mkdir()
+    for index in range(24):
+        top, left = rng.integers(0, 100, 2)
+        Image.fromarray(photos[index % 3][top : top + 288 : 4, left : left + 384 : 4]).save(root / f"clear/{index}.png")
+        depth = np.linspace(255, rng.uniform(100, 200), 36)[:, None].repeat(48, 1)
+        Image.fromarray(depth.astype(np.uint8)).save(root / f"depth/{index}.png")
+    return root
+
+
+@pytest.fixture
+def run(capfd, monkeypatch, tmp_path):
+    """Runs the command in this process and in `tmp_path`, and returns its status, stdout and stderr."""
+    from jaxhaze.cli.main import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        capfd.readouterr()
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as exit:
+            status = exit.code
+        return status, *capfd.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def refused(run):
+    """Runs a command that must fail with one line, and returns that line."""
+
+    def refused(*arguments):
+        status, out, err = run(*arguments)
+        lines = [line for line in err.splitlines() if not line.startswith("Found ")]
+        assert status != 0 and not out and len(lines) == 1, (status, out, err)
+        return lines[0]
+
+    return refused
+
+
+@pytest.fixture
+def spawn():
+    """Starts Python in another process, with some simulated CPU devices."""
+    processes = []
+
+    def spawn(*arguments, devices=1, **environment):
+        environment = {**os.environ, "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices), **environment}
+        command = [sys.executable, *map(str, arguments)]
+        processes.append(
+            subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        )
+        return processes[-1]
+
+    yield spawn
+    for process in processes:
+        process.kill()
+        process.stdout.close()
+        process.wait()
+
+
+@pytest.fixture
+def loopback():
+    def address():
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            return f"127.0.0.1:{probe.getsockname()[1]}"
+
+    return address

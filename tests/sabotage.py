@@ -1,0 +1,37 @@
+"""Runs the command, and sends itself a signal at a chosen point.
+
+python sabotage.py SIGNAL step:N|saving:N|stage:NAME|finishing: ARGUMENTS...
+"""
+
+import os
+import signal
+import sys
+
+from jaxhaze.cli.main import main
+from jaxhaze.training import loop, workdir
+
+
+def strike_before(owner, name, when):
+    original = getattr(owner, name)
+
+    def wrapped(*arguments, **options):
+        if when(*arguments):
+            os.kill(os.getpid(), signal.Signals[sys.argv[1]])
+        return original(*arguments, **options)
+
+    setattr(owner, name, wrapped)
+
+
+if __name__ == "__main__":
+    point, detail = sys.argv[2].split(":")
+    if point == "step":
+        steps = iter(range(1, 10**6))
+        for journal in (loop.Journal, *loop.Journal.__subclasses__()):
+            strike_before(journal, "advance", lambda *_: next(steps) == int(detail))
+    elif point == "saving":  # everything is written, but not yet renamed into place
+        strike_before(os, "rename", lambda _, target: str(target).endswith(f"checkpoints/{detail}"))
+    elif point == "stage":
+        strike_before(loop.Loop, "_run_stage", lambda _, name, *__: name == detail)
+    else:
+        strike_before(workdir, "publish", lambda path, _: path.name == "weights.safetensors")
+    sys.exit(main(sys.argv[3:]))

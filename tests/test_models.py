@@ -1,0 +1,144 @@
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import TINY, largest_difference, psnr, random_weights
+from jax import lax
+
+import jaxhaze
+from jaxhaze import models
+from jaxhaze.models import layers
+from jaxhaze.models.convolution import Conv
+from jaxhaze.models.dehazer import Mode
+from jaxhaze.models.discriminator import JointDiscriminator
+from jaxhaze.weights.file import flatten, shapes_of
+
+rng = np.random.default_rng(0)
+
+
+def count(tree):
+    return sum(leaf.size for leaf in jax.tree.leaves(tree))
+
+
+def test_parameter_counts_are_the_authors():
+    ipudn, dcpdn = (shapes_of({"name": name})["params"] for name in ("ipudn", "dcpdn"))
+    assert {part: count(x) for part, x in ipudn.items()} == dict(transmission=11_581_533, light=2_624_835, loop=270_737)
+    assert (count(dcpdn), count(dcpdn["transmission"]), count(dcpdn["light"])) == (12_439_726, 11_581_967, 852_304)
+    assert count(ipudn["transmission"]["encoder"]) == 4_793_728
+    logits, variables = jax.eval_shape(
+        JointDiscriminator().init_with_output, jax.random.key(0), jnp.zeros((1, 256, 256, 6))
+    )
+    assert (count(variables), logits.shape) == (2_768_640, (1, 30, 30, 1))
+
+
+@pytest.mark.parametrize("shape", [(1, 5, 7, 3), (4, 32, 24, 6)])
+def test_convolution_gradients_are_xlas(shape):
+    x, kernel = rng.normal(size=shape).astype("f4"), rng.normal(size=(3, 3, shape[-1], 4)).astype("f4")
+
+    def ours(x, kernel):
+        return jnp.sin(Conv(4, use_bias=False).apply({"params": {"kernel": kernel}}, x)).mean()
+
+    def standard(x, kernel):
+        return jnp.sin(lax.conv_general_dilated(x, kernel, (1, 1), "SAME", None, None, ("NHWC", "HWIO", "NHWC"))).mean()
+
+    assert largest_difference(*(jax.jit(jax.grad(f, (0, 1)))(x, kernel) for f in (ours, standard))) < 1e-6
+
+
+@pytest.mark.parametrize(("side", "padding"), [(2, 0), (3, 1), (7, 1)])
+def test_max_pool_is_flaxs(side, padding):
+    x = jnp.asarray(rng.normal(size=(2, 15, 20, 3)), jnp.float32)
+    expected = nn.max_pool(x, (side, side), (2, 2), [(padding, padding)] * 2)
+    np.testing.assert_array_equal(jax.jit(lambda x: layers.max_pool(x, side, padding))(x), expected)
+
+
+@pytest.mark.parametrize(
+    ("switch", "gone"),
+    [
+        (dict(residual_blocks=0), "residual"),
+        (dict(lstm=False), "lstm"),
+        (dict(updaters=False), "updater"),
+        (dict(guidance=False), "updater"),
+        (dict(activation="relu"), "slope"),
+    ],
+)
+def test_ipudn_ablations_remove_their_layers(switch, gone):
+    assert any(gone in name for name in flatten(shapes_of(TINY["ipudn"])))
+    assert not any(gone in name for name in flatten(shapes_of(TINY["ipudn"] | switch)))
+
+
+def test_ipudn_light_ablations():
+    x = rng.random((1, 20, 24, 3), np.float32)
+
+    def result(**switch):
+        config, variables = random_weights(TINY["ipudn"] | switch)
+        return jax.jit(models.build(config).apply)(variables, x)
+
+    plain, ablated = result(), result(light_pool="mean", light_update="local")
+    assert plain.light.shape == (1, 1, 1, 3) and np.ptp(plain.light) > 0
+    assert np.ptp(ablated.light[..., 0]) > 0
+    assert np.abs(ablated.steps[0].light - plain.steps[0].light).max() > 1e-3
+    assert np.ptp(result(light_channels=1).light) == 0
+
+
+def test_the_step_count_can_change_at_inference(tmp_path):
+    jaxhaze.Model(random_weights(TINY["ipudn"])).save(tmp_path / "w")
+    x = rng.random((1, 20, 24, 3), np.float32)
+    two, three = (jax.jit(jaxhaze.load(tmp_path / "w", steps=n).predict)(x) for n in (2, 3))
+    assert (len(two.steps), len(three.steps)) == (3, 4)
+    assert largest_difference(two.steps[2], three.steps[2]) < 1e-5 < np.abs(two.image - three.image).max()
+    with pytest.raises(jaxhaze.JaxhazeError, match="do not fit"):
+        jaxhaze.load(tmp_path / "w", loop_width=16)
+
+
+@pytest.mark.parametrize("name", TINY)
+def test_a_result_does_not_depend_on_the_rest_of_the_batch(name):
+    predict = jax.jit(lambda x, model=jaxhaze.Model(random_weights(TINY[name])): model.predict(x).image)
+    a, b, c = rng.random((3, 45, 33, 3), np.float32)
+    np.testing.assert_allclose(predict(np.stack([a, b]))[0], predict(np.stack([a, c / 2]))[0], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [TINY["ipudn"], TINY["ipudn"] | dict(light_update="local"), TINY["dcpdn"] | dict(max_pixels=100 * 100)],
+    ids=["ipudn", "ipudn with a local light", "dcpdn"],
+)
+def test_tiles_match_the_whole_image(config, hazy):
+    model = jaxhaze.Model(random_weights(config))
+    model.engine.longest = 64 if config["name"] == "ipudn" else 192
+    portrait = hazy.swapaxes(0, 1)[:301, :215].astype(np.float32) / 255
+    whole, tiled = jax.jit(model.predict)(portrait[None]), model.analyse(portrait)
+    assert 0.2 < ((tiled.image > 0) & (tiled.image < 1)).mean(), "clipping would hide a difference"
+    assert psnr(tiled.image, np.asarray(whole.image[0]).clip(0, 1)) > 65
+    np.testing.assert_allclose(tiled.transmission, whole.transmission[0].mean(-1).clip(0, 1), atol=2e-3)
+    np.testing.assert_allclose(tiled.light, whole.light.mean((0, 1, 2)), atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["ipudn", "dcpdn"])
+def test_paper_models_take_a_single_pixel(name):
+    pixel = np.full((1, 1, 3), 0.5, np.float32)
+    result = jaxhaze.Model(random_weights(TINY[name])).dehaze(pixel)
+    assert result.shape == pixel.shape and np.isfinite(result).all()
+
+
+@pytest.mark.parametrize("name", TINY)
+def test_bfloat16_computes_nearly_the_same_in_float32_results(name, hazy):
+    config, variables = random_weights(TINY[name] | (dict(statistics="batch") if name == "dcpdn" else {}))
+    module, x = models.build(config), hazy[None, :64, :64].astype(np.float32) / 255
+    full, half = (jax.jit(module.apply, static_argnums=2)(variables, x, Mode(dtype=t)) for t in ("float32", "bfloat16"))
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(half)} == {"float32"}
+    assert 0 < np.abs(full.image - half.image).mean() < 0.03
+
+
+def test_rematerialising_keeps_the_gradient():
+    config, variables = random_weights(TINY["ipudn"])
+    module, x = models.build(config), rng.random((1, 16, 16, 3), np.float32)
+
+    def loss(loop, remat):
+        changed = variables | {"params": variables["params"] | {"loop": loop}}
+        return module.apply(changed, x, Mode(remat=remat)).image.mean()
+
+    gradient = jax.jit(jax.grad(loss), static_argnums=1)
+    plain, recomputed = (gradient.trace(variables["params"]["loop"], remat) for remat in (False, True))
+    assert str(recomputed.jaxpr).count("conv_general_dilated") > str(plain.jaxpr).count("conv_general_dilated")
+    assert largest_difference(*(gradient(variables["params"]["loop"], remat) for remat in (False, True))) < 1e-6

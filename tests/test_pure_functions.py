@@ -1,0 +1,120 @@
+"""Physics, resampling, metrics and losses, against OpenCV, SciPy and scikit-image."""
+
+import cv2
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import ndimage, special
+from skimage import color
+from skimage import metrics as reference
+
+from jaxhaze import losses, metrics, physics, resample
+from jaxhaze.evaluation.protocols import score
+from jaxhaze.inference.tiles import fixed_tiles, overlapping_cuts
+
+rng = np.random.default_rng(0)
+WANG = dict(gaussian_weights=True, sigma=1.5, use_sample_covariance=False)
+
+
+@given(st.floats(0, 1), st.floats(0.05, 1), st.floats(0, 1))
+def test_removing_haze_undoes_adding_it(clear, transmission, light):
+    clear, transmission, light = map(np.array, (clear, transmission, light))
+    hazy = physics.add_haze(clear, transmission, light)
+    assert hazy == pytest.approx(clear * transmission + light * (1 - transmission))
+    assert physics.remove_haze(hazy, transmission, light) == pytest.approx(clear, abs=1e-9)
+
+
+@pytest.mark.parametrize(("shape", "method"), [((17, 23), cv2.INTER_AREA), ((90, 130), cv2.INTER_LINEAR)])
+def test_shrink_matches_opencv(shape, method):
+    image = rng.random((50, 71, 3), np.float32)
+    expected = cv2.resize(image, shape[::-1], interpolation=method)
+    np.testing.assert_allclose(jax.jit(resample.shrink, static_argnums=1)(image[None], shape)[0], expected, atol=2e-5)
+
+
+@pytest.mark.parametrize(("cubic", "method"), [(False, cv2.INTER_LINEAR), (True, cv2.INTER_CUBIC)])
+def test_enlarge_matches_opencv(cubic, method):
+    image = rng.random((7, 9, 3), np.float32)
+    result = jax.jit(lambda x: resample.enlarge(x, jnp.zeros((1, 40, 33, 3)), cubic=cubic))(image[None])
+    np.testing.assert_allclose(result[0], cv2.resize(image, (33, 40), interpolation=method), atol=2e-5)
+
+
+def test_box_mean_matches_scipy():
+    image = rng.random((12, 15), np.float32)
+    expected = ndimage.uniform_filter(image, 5, mode="constant") / ndimage.uniform_filter(
+        image * 0 + 1, 5, mode="constant"
+    )
+    np.testing.assert_allclose(
+        resample.box_mean(jnp.asarray(image)[None, ..., None], 2)[0, ..., 0], expected, atol=1e-5
+    )
+
+
+@given(st.integers(1, 90), st.integers(1, 90))
+def test_fixed_tiles_cover_each_pixel_once(height, width):
+    counts = np.zeros((height, width), int)
+    for tile in fixed_tiles(height, width, (16, 24)):
+        counts[tile.rows.owned, tile.columns.owned] += 1
+    assert (counts == 1).all()
+
+
+@settings(max_examples=300)
+@given(st.integers(1, 5000), st.sampled_from([(448, 21, 1), (512, 64, 32), (64, 11, 1)]))
+def test_overlapping_cuts_give_each_pixel_its_halo(total, geometry):
+    longest, halo, alignment = geometry
+    cuts = overlapping_cuts(total, longest, halo, alignment)
+    assert [i for cut in cuts for i in range(cut.owned.start, cut.owned.stop)] == list(range(total))
+    for cut in cuts:
+        assert cut.start % alignment == 0 and cut.length < longest + alignment
+        assert 0 <= cut.start <= max(0, cut.owned.start - halo)
+        assert min(total, cut.owned.stop + halo) <= cut.start + cut.length <= total
+
+
+def test_metrics_match_scikit_image(clear, hazy):
+    a, b = np.stack([clear, clear]) / 255, np.stack([hazy, clear[::-1]]) / 255
+    measure = jax.jit(lambda a, b: (metrics.psnr(a, b), metrics.ssim(a, b), metrics.ciede2000(a, b)))
+    for x, y, psnr, ssim, ciede in zip(a, b, *measure(a, b), strict=True):
+        assert psnr == pytest.approx(reference.peak_signal_noise_ratio(x, y), abs=1e-3)
+        assert ssim == pytest.approx(
+            reference.structural_similarity(x, y, data_range=1, channel_axis=2, **WANG), abs=1e-5
+        )
+        assert ciede == pytest.approx(color.deltaE_ciede2000(color.rgb2lab(x), color.rgb2lab(y)).mean(), abs=1e-3)
+
+
+def test_colour_difference_all_around_the_hue_circle():
+    a, b = rng.uniform((0, -100, -100), (100, 100, 100), (2, 2000, 3))
+    a[:50, 1:] = 0
+    np.testing.assert_allclose(jax.jit(metrics.colour_difference)(a, b), color.deltaE_ciede2000(a, b), atol=2e-3)
+
+
+def test_protocols_match_scikit_image(clear, hazy):
+    a, b = (cv2.resize(x, (700, 512)) for x in (clear, hazy))
+    pooled = [cv2.resize(x / 255, (350, 256), interpolation=cv2.INTER_AREA) for x in (a, b)]
+    luma = [color.rgb2ycbcr(x)[..., :1] / 255 for x in (a, b)]
+    for protocol, errors, structures in [
+        ("rgb", (a / 255, b / 255), (a / 255, b / 255)),
+        ("downsampled", (a / 255, b / 255), pooled),
+        ("luma", luma, luma),
+    ]:
+        scores = score(a, b, protocol)
+        assert scores["psnr"] == pytest.approx(reference.peak_signal_noise_ratio(*errors), abs=1e-3)
+        expected = reference.structural_similarity(*structures, data_range=1, channel_axis=2, **WANG)
+        assert scores["ssim"] == pytest.approx(expected, abs=2e-5)
+    assert scores["ciede2000"] == pytest.approx(color.deltaE_ciede2000(*map(color.rgb2lab, (a, b))).mean(), abs=1e-3)
+
+
+def test_identical_pictures_have_finite_scores(clear):
+    assert score(clear, clear, "rgb") == pytest.approx({"psnr": 100, "ssim": 1, "ciede2000": 0}, abs=1e-3)
+
+
+def test_edge_losses_by_hand():
+    rising = jnp.array([[0.0, 1.0], [0.0, 1.0]]).reshape(1, 2, 2, 1)
+    assert losses.edge_l1(rising, 1 - rising) == 0
+    assert losses.edge_l1(rising, 0 * rising) == 1
+    assert losses.gradient_l2(rising, 1 - rising) == 4
+
+
+def test_adversarial_loss_is_minus_log_d():
+    logits = np.array([-80.0, -1, 0, 3], np.float32).reshape(1, 2, 2, 1)
+    assert losses.judged_real(jnp.asarray(logits)) == pytest.approx(-special.log_expit(logits).mean())

@@ -1,0 +1,124 @@
+"""A run survives whatever happens to its processes."""
+
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from etils import epath
+from helpers import largest_difference, read_log
+
+import jaxhaze
+from jaxhaze.training import locks, workdir
+
+TOY, SABOTAGE = (Path(__file__).with_name(name) for name in ("toy_config.py", "sabotage.py"))
+
+
+@pytest.fixture(scope="module")
+def finished(scenes, tmp_path_factory):
+    return Path(jaxhaze.train(TOY, scenes, tmp_path_factory.mktemp("finished"))).parent
+
+
+@pytest.fixture
+def command(scenes, tmp_path):
+    return ("train", TOY, "--data", scenes, "--workdir", tmp_path / "run")
+
+
+def saved_steps(folder):
+    return sorted(int(path.name) for path in (folder / "checkpoints").iterdir() if path.name.isdigit())
+
+
+def distance(a, b):
+    return largest_difference(jaxhaze.load(a).variables, jaxhaze.load(b).variables)
+
+
+def test_sigkill_at_any_point_resumes_to_the_same_bytes(finished, command, spawn, run, tmp_path):
+    for point, saved in [("step:5", [4]), ("stage:second", [4, 6]), ("saving:8", [4, 6]), ("finishing:", [8, 12])]:
+        process = spawn(SABOTAGE, "SIGKILL", point, *command)
+        assert process.wait() == -signal.SIGKILL, process.stdout.read()
+        assert saved_steps(tmp_path / "run") == saved
+    assert "Resuming second from step 12" in run(*command)[2]
+    assert (tmp_path / "run/weights.safetensors").read_bytes() == (finished / "weights.safetensors").read_bytes()
+    ours, theirs = ([(e["step"], e["loss"]) for e in read_log(x, "training")] for x in (tmp_path / "run", finished))
+    assert ours == theirs
+
+
+def test_ctrl_c_saves_on_four_devices_and_the_run_continues_on_one(finished, command, spawn, run, refused, tmp_path):
+    process = spawn(SABOTAGE, "SIGINT", "step:1", *command, devices=4)
+    output = process.stdout.read()
+    assert process.wait() == 130 and "saved at step 2" in output and "Traceback" not in output, output
+    assert distance(tmp_path / "run", finished) > 1e-4
+
+    shutil.copytree(tmp_path / "run", "damaged")
+    shutil.rmtree(next(Path("damaged/checkpoints/2").glob("*/d")))
+    status, _, err = run(*command[:-1], "damaged")
+    assert status == 1 and "remove it to go on from the save before" in err.splitlines()[-1]
+
+    assert "Resuming first from step 2" in run(*command)[2]
+    assert distance(tmp_path / "run", finished) < 1e-5
+
+
+def test_two_hosts_stop_together_survive_a_death_and_continue_on_one(finished, command, spawn, run, loopback, tmp_path):
+    def start(*sabotage):
+        joining = ("--coordinator", loopback(), "--hosts", 2, "--host")
+        return spawn("-m", "jaxhaze", *command, *joining, 0), spawn(SABOTAGE, *sabotage, *command, *joining, 1)
+
+    for host in start("SIGTERM", "step:1"):
+        output = host.stdout.read()
+        assert host.wait() == 130 and "saved at step 2" in output, output
+
+    survivor, victim = start("SIGKILL", "step:3")
+    assert victim.wait() == -signal.SIGKILL, victim.stdout.read()
+    survivor.kill()  # as a scheduler would
+    survivor.wait()
+    assert "Resuming first from step 4" in run(*command)[2]
+    assert distance(tmp_path / "run", finished) < 1e-5
+
+
+def test_a_finished_run_is_left_as_it_is(finished, scenes, run):
+    before = (finished / "weights.safetensors").stat().st_mtime_ns
+    status, _, err = run("train", TOY, "--data", scenes, "--workdir", finished, "--set", "log_every=7")
+    assert status == 0 and "finished already" in err and (finished / "weights.safetensors").stat().st_mtime_ns == before
+
+
+def test_a_different_run_is_refused_with_the_reason(finished, scenes, refused, tmp_path):
+    shutil.copytree(scenes, tmp_path / "fewer", ignore=shutil.ignore_patterns("7.png"))
+    same = ("train", TOY, "--workdir", finished, "--data")
+    assert "stages.second.batch was 4 and is now 8" in refused(*same, scenes, "--set", "stages.second.batch=8")
+    assert "--data is not the same" in refused(*same, tmp_path / "fewer")
+    assert "--init is not the same" in refused(*same, scenes, "--init", finished)
+    with locks.exclusively(epath.Path(finished)):
+        assert "another run is using" in refused(*same, scenes)
+
+
+def test_a_folder_of_other_things_is_not_taken_over(finished, scenes, refused):
+    assert "not a work directory" in refused("train", TOY, "--data", scenes, "--workdir", scenes, "--init", finished)
+
+
+def test_a_later_format_is_refused(finished, tmp_path, monkeypatch):
+    shutil.copytree(finished, tmp_path / "run")
+    monkeypatch.setattr(workdir, "FORMAT_VERSION", 0)
+    with (
+        pytest.raises(jaxhaze.JaxhazeError, match="format version 1"),
+        workdir.claim(epath.Path(tmp_path / "run"), {}, {}),
+    ):
+        pass
+
+
+def test_a_lease_keeps_others_out_until_its_holder_is_gone(tmp_path):
+    path = epath.Path(tmp_path / ".lease")
+    path.write_text("left by a run that was killed")
+    with locks.lease(path, heartbeat=0.05):
+        with pytest.raises(jaxhaze.JaxhazeError, match="another run"), locks.lease(path, heartbeat=0.5):
+            pass
+        assert path.exists()
+    assert not path.exists()
+
+
+def test_a_run_reports_its_progress(finished):
+    assert [entry["step"] for entry in read_log(finished, "validation")] == [0, 3, 6, 6, 9, 12]
+    last = read_log(finished, "training")[-1]
+    assert last["loss"] == pytest.approx(last["image_l1"] + 0.5 * last["steps_transmission_l1"])
+    assert last["images_per_second"] > 0 and last["seconds_left"] == 0 and 0 <= last["input_wait"] <= 1
+    events = b"".join(path.read_bytes() for path in (finished / "tensorboard").iterdir())
+    assert b"second/training/loss" in events and b"second/pictures" in events and b"\x89PNG" in events

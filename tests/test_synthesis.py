@@ -1,0 +1,110 @@
+import csv
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import jaxhaze
+from jaxhaze.data import pipeline
+from jaxhaze.data.augment import Augmentation, view
+from jaxhaze.data.haze import Atmosphere, add_weather
+from jaxhaze.data.sources import open_data
+
+CLEAR = np.random.default_rng(0).random((12, 16, 3), np.float32)
+DEPTH = np.linspace(0, 1, 12 * 16, dtype=np.float32).reshape(12, 16, 1)
+SHIPPED = pipeline.DataSettings(**jaxhaze.get_config("ipudn_lite").data.to_dict())
+
+
+@pytest.mark.parametrize(("metres", "assumed", "distance"), [(0, None, 1), (8, None, 1), (8, 5, 8), (0, 5, 5)])
+def test_textbook_haze_is_the_scattering_model(metres, assumed, distance):
+    atmosphere = Atmosphere(density=(0.5, 0.5), light=(0.8, 0.8), metres=assumed)
+    example = add_weather(CLEAR, DEPTH, metres, atmosphere, np.random.default_rng(0))
+    transmission = np.exp(-0.5 * distance * DEPTH)
+    np.testing.assert_allclose(example["transmission"], transmission, atol=1e-6)
+    np.testing.assert_allclose(example["hazy"], CLEAR * transmission + 0.8 * (1 - transmission), atol=0.51 / 255)
+
+
+@given(st.sampled_from(sorted(SHIPPED.haze)), st.integers(0, 10**6), st.sampled_from([DEPTH, DEPTH * 0, DEPTH * 0 + 1]))
+def test_every_shipped_atmosphere_stays_in_range(name, seed, depth):
+    for array in add_weather(CLEAR, depth, 0, SHIPPED.haze[name], np.random.default_rng(seed)).values():
+        assert array.dtype == np.float32 and array.min() >= 0 and array.max() <= 1 + 1e-6
+
+
+@given(st.integers(0, 10**6), st.sampled_from([None, (0.5, 1.0)]), st.sampled_from([16, 80]))
+def test_a_picture_and_its_half_size_map_get_the_same_view(seed, window, size):
+    ramp = np.add.outer(np.linspace(0, 0.3, 48), np.linspace(0, 0.7, 64)).astype(np.float32)[..., None]
+    half = ramp.reshape(24, 2, 32, 2, 1).mean((1, 3))
+    a, b = view([ramp, half], size, Augmentation(window=window), np.random.default_rng(seed))
+    assert a.shape == (size, size, 1) and np.abs(a - b).max() < 0.02
+
+
+def test_native_crops_are_exact_copies():
+    picture = np.arange(30 * 40, dtype=np.uint16).reshape(30, 40, 1)
+    (crop,) = view([picture], 16, Augmentation(turn=0), np.random.default_rng(3))
+    values = np.sort(np.round(crop[..., 0] * 65535), axis=1)
+    np.testing.assert_array_equal(values - values[0, 0], picture[:16, :16, 0])
+
+
+def test_batches_depend_only_on_seed_and_position(scenes):
+    records = open_data(scenes)
+
+    def hazy(seed=0, first=0, count=8, **hosts):
+        batches = pipeline.batches(pipeline.examples(records, SHIPPED, 16, seed), first, count, 4, threads=2, **hosts)
+        return np.stack([batch["hazy"] for batch in batches])
+
+    whole = hazy()
+    np.testing.assert_array_equal(hazy(first=5, count=3), whole[5:])
+    np.testing.assert_array_equal(np.hstack([hazy(host=0, hosts=2), hazy(host=1, hosts=2)]), whole)
+    assert len({x.tobytes() for x in (*whole.reshape(32, -1), *hazy(seed=1).reshape(32, -1))}) == 64
+
+
+def test_synthesize_writes_a_reproducible_set_that_obeys_the_model(run, refused, scenes):
+    for output, seed in (("a", 1), ("b", 1), ("c", 2)):
+        assert run("synthesize", scenes, "-o", output, "--copies", 2, "--seed", seed, "--set", "tint=0.8,1.2")[0] == 0
+    a, b, c = (Path(output, "hazy/7_haze2.png").read_bytes() for output in "abc")
+    assert a == b != c
+    assert "--overwrite" in refused("synthesize", scenes, "-o", "a")
+    assert "unknown config key fog" in refused("synthesize", scenes, "-o", "d", "--set", "fog=1")
+
+    (row,) = (row for row in csv.DictReader(Path("a/light.csv").read_text().splitlines()) if row["name"] == "7_haze2")
+    light = np.array([float(row[colour]) for colour in ("red", "green", "blue")])
+    hazy, clear, transmission = (
+        np.asarray(Image.open(f"a/{x}.png")) for x in ("hazy/7_haze2", "clear/7", "trans/7_haze2")
+    )
+    transmission = transmission[..., None] / 65535
+    assert np.abs(clear * transmission + 255 * light * (1 - transmission) - hazy).max() < 0.52
+
+    records = {record.name: record for record in open_data("a")}
+    assert len(records) == 48 and records["7_haze2"].scene == "7"
+    np.testing.assert_allclose(records["7_haze2"].read()["light"].ravel(), light, atol=2e-3)
+
+
+def test_disparity_turns_near_and_far_around(scenes, tmp_path):
+    for disparity in (False, True):
+        jaxhaze.synthesize(scenes, tmp_path / str(disparity), disparity=disparity)
+        transmission = np.asarray(Image.open(tmp_path / str(disparity) / "trans/0_haze1.png"))
+        assert (transmission[0, 0] > transmission[-1, 0]) == disparity
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="ArrayRecord is built for Linux")
+@pytest.mark.parametrize("paired", [False, True])
+def test_a_tfds_set_gives_the_same_examples_as_its_folder(run, refused, scenes, tmp_path, monkeypatch, paired):
+    if paired:
+        jaxhaze.synthesize(scenes, scenes := tmp_path / "pairs", copies=2)
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
+    assert run("prepare", scenes, "--name", "my_haze")[0] == 0
+    assert list((tmp_path / "tfds/my_haze/1.0.0").glob("*.array_record-*-of-*"))
+    assert "exists" in refused("prepare", scenes, "--name", "my_haze")
+    assert "not a prepared TFDS set" in refused("evaluate", "tfds:absent", "--predictions", ".")
+
+    loose, named, located = map(open_data, (scenes, "tfds:my_haze", tmp_path / "tfds/my_haze/1.0.0"))
+    assert [r.scene for r in loose] == [r.scene for r in named] == [r.scene for r in located]
+    expected, found = (next(pipeline.batches(pipeline.examples(r, SHIPPED, 32, 0), 0, 1, 8, 2)) for r in (loose, named))
+    assert found.keys() == expected.keys() == {"hazy", "clear", "transmission", "light"}
+    for name in expected:
+        np.testing.assert_allclose(found[name], expected[name], atol=0.01)
+    assert "tensorflow" not in sys.modules
