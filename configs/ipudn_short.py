@@ -17,13 +17,15 @@ def get_config() -> ConfigDict:
     config.data.augment.window = (0.6, 1.0)
     config.data.validation_crops = 64
     config.log_every, config.save_every = 25, 200
-    for name, steps, batch, learns in (
-        ("transmission", 250, 4, dict(transmission=5e-4)),
-        ("light", 200, 4, dict(light=1e-4)),
-        ("loop", 500, 1, dict(loop=1e-3)),
-        ("joint", 100, 1, dict(loop=1e-4, all=1e-5)),
+    for name, steps, size, learns in (
+        ("transmission", 400, 64, dict(transmission=5e-4)),
+        ("light", 300, 64, dict(light=1e-4)),
+        ("loop", 600, 32, dict(loop=1.5e-3)),
+        ("joint", 100, 32, dict(loop=2e-5, all=2e-6)),
     ):
-        config.stages[name].update(steps=steps, batch=batch, size=64, validations=1, keep="last")
+        config.stages[name].update(steps=steps, batch=4, size=size, validations=1, keep="last")
         config.stages[name].learns = learns
         config.stages[name].optimizer.update(schedule="linear", warmup=0.05, clip=1.0)
+    # Under Adam the loop spends its first hundreds of steps on a flat grey picture.
+    config.stages.loop.optimizer.name = "muon"
     return config

@@ -19,7 +19,7 @@ def get_config() -> ConfigDict:
     for name, steps, learns in (
         ("transmission", 40, dict(transmission=1e-2)),
         ("light", 40, dict(light=1e-2)),
-        ("loop", 120, dict(loop=2e-2)),
+        ("loop", 120, dict(loop=3e-2)),
         ("joint", 20, dict(loop=2e-3, all=2e-4)),
     ):
         config.stages[name].update(steps=steps, batch=4, size=32)

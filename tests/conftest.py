@@ -20,7 +20,7 @@ def pytest_configure(config):
         # Compiling is most of the suite's time.
         JAX_COMPILATION_CACHE_DIR=str(config.cache.mkdir("compiled")),
         JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0.2",
-        XLA_FLAGS="--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true",
+        XLA_FLAGS="--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true --xla_cpu_parallel_codegen_split_count=1",
         JAX_DEFAULT_MATMUL_PRECISION="highest",
         XLA_PYTHON_CLIENT_PREALLOCATE="false",
     )
@@ -83,7 +83,7 @@ def refused(run):
 
     def refused(*arguments):
         status, out, err = run(*arguments)
-        lines = [line for line in err.splitlines() if not line.startswith("Found ")]
+        lines = [line for line in err.splitlines() if not line.startswith(("Found ", "libpng error"))]
         assert status != 0 and not out and len(lines) == 1, (status, out, err)
         return lines[0]
 

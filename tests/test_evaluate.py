@@ -34,7 +34,7 @@ def test_scores_are_those_of_the_saved_files(run, pairs):
     assert direct["psnr"] == pytest.approx(np.mean(expected), abs=1e-3)
 
     rows = {row["name"]: row for row in csv.DictReader(Path("scores.csv").read_text().splitlines())}
-    assert set(rows) == {"1", "2", "3", "10", "'=hyperlink(1)"}
+    assert set(rows) == {"1", "2", "3", "10", "'=HYPERLINK(1)"}
     assert float(rows["10"]["psnr"]) == pytest.approx(expected[3], abs=1e-3)
 
 

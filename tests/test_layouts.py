@@ -107,8 +107,8 @@ def test_depth_in_millimetres_and_disparity_with_holes(tmp_path):
         (tmp_path / folder).mkdir()
     Image.fromarray(np.array([[1000, 2000, 4000]], np.uint16)).save(tmp_path / "a/depth/1.png")
     np.save(tmp_path / "b/disparity/1.npy", np.array([[40, 10, np.inf]]))
-    depths = {record.name: record.read()["depth"].ravel().tolist() for record in open_data(tmp_path)}
-    assert depths == {"a/1": [0.25, 0.5, 1], "b/1": [0.25, 1, 1]}
+    a, b = (record.read()["depth"].ravel().tolist() for record in sorted(open_data(tmp_path), key=lambda r: r.name))
+    assert (a, b) == ([0.25, 0.5, 1], [0.25, 1, 1])
 
 
 @pytest.mark.parametrize(

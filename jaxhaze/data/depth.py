@@ -18,7 +18,8 @@ _DEEPEST = 20
 def read_map(path: Path) -> Pixels:
     """The stored values, with one channel."""
     if path.suffix.lower() in ARRAY_SUFFIXES:
-        values = np.squeeze(_read_array(path))
+        values = _read_array(path)
+        values = values if values.ndim == 2 else np.squeeze(values)
         if values.ndim != 2 or values.dtype.kind not in "uif":
             raise JaxhazeError(f"{path} has {values.dtype} of shape {values.shape}, not one number for each pixel")
         return values[..., None]

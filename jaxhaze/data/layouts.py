@@ -78,7 +78,7 @@ def _pairs(files: Files, indoor: bool, problems: list[str]) -> list[Record]:
         paths = (hazy, clears[origin], known)
         pairs.append(
             Record(
-                name=str(place),
+                name=str(place._replace(stem=_stem(hazy))),
                 scene=str(origin),
                 paired=True,
                 labels=LABELS if known else frozenset(),
@@ -101,7 +101,7 @@ def _scenes(files: Files, paired: set[str], indoor: bool, disparity: bool, probl
         elif str(place) not in paired:
             scenes.append(
                 Record(
-                    name=str(place),
+                    name=str(place._replace(stem=_stem(clear)[: len(place.stem)])),
                     scene=str(place),
                     paired=False,
                     labels=LABELS,
@@ -115,6 +115,10 @@ def _scenes(files: Files, paired: set[str], indoor: bool, disparity: bool, probl
     if unpaired:
         problems.append(f"no clear picture is named like {listing(unpaired)}")
     return scenes
+
+
+def _stem(path: str) -> str:
+    return os.path.splitext(os.path.basename(path))[0]
 
 
 def _packed(root: Path, path: str, indoor: bool) -> Record:

@@ -49,7 +49,7 @@ class Place(NamedTuple):
 def classify(folder: str, stem: str) -> tuple[str | None, Place]:
     """The role and place of a file, from its folder within the data set and its stem."""
     role, group, within = _classify_folder(folder)
-    stem = stem.casefold()
+    stem = stem.lower()
     if (ending := _ROLE_ENDING.fullmatch(stem)) and role in (None, _ROLES[ending[2]]):
         role, stem = _ROLES[ending[2]], ending[1]
     return role, Place(group, within, stem)

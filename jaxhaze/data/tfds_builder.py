@@ -23,7 +23,7 @@ def prepare(data: str | os.PathLike[str], name: str, data_dir: str | None = None
     records = open_data(data, disparity)
     if len({record.paired for record in records}) > 1:
         raise JaxhazeError(f"{data} has both pairs and pictures with depth; prepare each on its own")
-    named = type(name, (HazeBuilder,), {"name": name, "__module__": __name__})
+    named = type(name, (HazeBuilder,), {"name": name, "__module__": __name__}, skip_registration=True)
     builder = named(records, data_dir=data_dir, file_format="array_record")
     if builder.is_prepared():
         raise JaxhazeError(f"{builder.data_dir} exists; remove it or choose another name")

@@ -21,14 +21,15 @@ def find_predictions(folder: Path, names: Sequence[str]) -> dict[str, Path]:
             for stem in {path.stem, _ENDING.sub("", path.stem)}:
                 role, place = classify(path.relative_to(folder).as_posix().rpartition("/")[0], stem)
                 # Some tools copy the truth beside their results.
-                if not (role == "clear" and place.stem != stem.casefold()):
+                if not (role == "clear" and place.stem != stem.lower()):
                     by_stem[place.stem].append((str(place), path))
 
-    stems = collections.Counter(name.rpartition("/")[2] for name in names)
+    places = {name: classify(*name.rpartition("/")[::2])[1] for name in names}
+    stems = collections.Counter(place.stem for place in places.values())
     found, missing, ambiguous = {}, [], []
-    for name in names:
-        stem = name.rpartition("/")[2]
-        exact = [path for place, path in by_stem[stem] if place == name]
+    for name, wanted in places.items():
+        stem = wanted.stem
+        exact = [path for place, path in by_stem[stem] if place == str(wanted)]
         candidates = exact or [path for _, path in by_stem[stem] if stems[stem] == 1]
         if len(candidates) == 1:
             found[name] = candidates[0]

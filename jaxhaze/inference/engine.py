@@ -43,7 +43,7 @@ class Engine:
         shape = self.module.working_shape(*pixels.shape[:2])
         total = np.zeros((1, *shape, pixels.shape[2]), np.float32)
         for tile in fixed_tiles(*pixels.shape[:2], _FIXED_TILE):
-            total += _shrunk(tile.take(pixels), shape, tile.window)
+            total += np.asarray(_shrunk(tile.take(pixels), shape, tile.window))
         colour, alpha = colour_and_alpha(total)
         if alpha is not None:
             # What lies under transparent pixels must not sway the estimate.

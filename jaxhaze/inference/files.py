@@ -123,7 +123,7 @@ class _Batch:
             with atomically(path) as partial:
                 partial.write_text(json.dumps({"light": [round(float(x), 4) for x in result.light]}) + "\n")
         if (path := job.beside(_COMPARISON)) in wanted:
-            profile = tuple(item for item in photo.metadata if item[0] == "ICCProfile")
+            profile = tuple(item for item in photo.metadata if item.name == "ICCProfile")
             write_photo(path, Photo(np.concatenate([photo.pixels, result.image], 1), metadata=profile))
 
     def _video(self, job: Job) -> None:

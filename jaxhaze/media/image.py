@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import OpenImageIO
+from PIL import Image, JpegImagePlugin
 
 from jaxhaze.arrays import Pixels
 from jaxhaze.errors import JaxhazeError
@@ -32,6 +33,7 @@ FORMATS = {
 
 #: Above the 400 megapixels of the largest pixel-shift cameras.
 MAX_PIXELS = 500_000_000
+_LIMIT = f"{MAX_PIXELS // 10**6} megapixels"
 
 _TYPES = ("uint8", "uint16", "half", "float")
 _ENCODING: dict[str, dict[str, Any]] = {
@@ -55,6 +57,7 @@ class Photo:
 
     pixels: Pixels
     format: str = "png"
+    #: OpenImageIO's attributes: EXIF, XMP, IPTC and the colour profile.
     metadata: tuple[Any, ...] = ()
 
 
@@ -62,9 +65,9 @@ def read_photo(path: Path) -> Photo:
     with _opened(path) as file:
         spec = oiio.ImageSpec(file.spec())
         pixels = file.read_image(spec.format)
-        complaints = [line for line in file.geterror().splitlines() if not _HARMLESS.search(line)]
-        if pixels is None or complaints:
-            raise JaxhazeError(f"{path} is damaged or cut short ({(complaints or ['no pixels'])[0]})")
+        complaint = file.geterror().partition("\n")[0]
+        if pixels is None or (complaint and not (_HARMLESS.search(complaint) and _is_whole_jpeg(path))):
+            raise JaxhazeError(f"{path} is damaged or cut short ({complaint})")
         kind = file.format_name()
         if file.seek_subimage(1, 0) and file.spec().roi == spec.roi:
             raise JaxhazeError(f"{path} holds several frames or pages; save each as a file of its own")
@@ -75,8 +78,8 @@ def read_photo(path: Path) -> Photo:
     if kind == "tiff" and spec.alpha_channel >= 0 and not spec.getattribute("oiio:UnassociatedAlpha"):
         pixels = _unpremultiplied(pixels)
     pixels = _upright(pixels, spec)
-    kept = [p for p in spec.extra_attribs if not _STORAGE.match(p.name) or p.name == "oiio:ColorSpace"]
-    return Photo(pixels, kind, tuple((p.name, p.type, p.value) for p in kept))
+    kept = [item for item in spec.extra_attribs if not _STORAGE.match(item.name) or item.name == "oiio:ColorSpace"]
+    return Photo(pixels, kind, tuple(kept))
 
 
 def read_rgb(path: Path) -> Pixels:
@@ -100,10 +103,10 @@ def write_photo(path: Path, photo: Photo) -> None:
     )
     if pixels.shape[2] == 2:
         spec.channelnames, spec.alpha_channel = ("Y", "A"), 1
-    for name, kind, value in photo.metadata:
+    for item in photo.metadata:
         # A grey profile is not valid on the RGB that WebP makes of grey.
-        if value is not None and not (name == "ICCProfile" and pixels.shape[2] >= 3 > photo.pixels.shape[2]):
-            spec.attribute(name, kind, value)
+        if not (item.name == "ICCProfile" and pixels.shape[2] >= 3 > photo.pixels.shape[2]):
+            spec.extra_attribs.append(item)
     for name, value in {**_ENCODING[photo.format], "oiio:UnassociatedAlpha": 1}.items():
         spec.attribute(name, value)
     with atomically(path) as partial:
@@ -122,18 +125,29 @@ def _opened(path: Path) -> Iterator[Any]:
     file = oiio.ImageInput.open(str(path), hints)
     if file is None or file.format_name() not in _ENCODING:
         reason = oiio.geterror()
-        if "limits:" in reason:
-            raise JaxhazeError(f"{path} is larger than the limit of {MAX_PIXELS // 10**6} megapixels")
+        if "limits:" in reason or "header claims" in reason:
+            raise JaxhazeError(f"{path} claims more pixels than it holds, or than the limit of {_LIMIT}")
         raise JaxhazeError(f"{path} is damaged, or is not a JPEG, PNG, TIFF, WebP or BMP image")
     try:
         spec = file.spec()
         if spec.image_pixels() > MAX_PIXELS:
-            raise JaxhazeError(f"{path} is {spec.width}×{spec.height}; the limit is {MAX_PIXELS // 10**6} megapixels")
+            raise JaxhazeError(f"{path} is {spec.width}×{spec.height}; the limit is {_LIMIT}")
         if spec.nchannels > 4 or str(spec.format) not in _TYPES:
             raise JaxhazeError(f"{path} has {spec.nchannels} channels of {spec.format}, which is not a photo's layout")
         yield file
     finally:
         file.close()
+
+
+def _is_whole_jpeg(path: Path) -> bool:
+    """libjpeg reports only its first warning, so a harmless one can hide a missing end."""
+    try:
+        with JpegImagePlugin.JpegImageFile(path) as image:
+            image.draft(None, (1, 1))
+            image.load()
+    except (OSError, SyntaxError):
+        return False
+    return True
 
 
 def _orientation(spec: Any) -> int:
@@ -155,7 +169,7 @@ def _upright(pixels: Pixels, spec: Any) -> Pixels:
 
 def _through_print_profile(path: Path, spec: Any, pixels: Pixels) -> Pixels:
     """OpenImageIO turns CMYK into RGB without the profile, which then no longer applies."""
-    from PIL import Image, ImageCms
+    from PIL import ImageCms
 
     profile = spec.getattribute("ICCProfile")
     spec.erase_attribute("ICCProfile")

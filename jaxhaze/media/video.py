@@ -8,6 +8,7 @@ from typing import Any
 
 import av
 import numpy as np
+from av.video.reformatter import Interpolation
 from tqdm.auto import tqdm
 
 from jaxhaze.arrays import Pixels
@@ -22,6 +23,9 @@ _VP9 = ("libvpx-vp9", {"crf": "20", "b": "0", "deadline": "good", "cpu-used": "5
 
 # Containers only: a playlist with a video's name could make FFmpeg read other files and addresses.
 _READING = {"format_whitelist": "mov,matroska,avi,mpegts", "protocol_whitelist": "file"}
+
+# FFmpeg's fast conversion truncates, which darkens every frame by a level or two.
+_ROUNDED = Interpolation.BILINEAR | Interpolation.ACCURATE_RND
 
 _COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
 
@@ -130,14 +134,14 @@ def _match(encoder: Any, video: Any, frame: Any) -> None:
 
 def _changed(frame: Any, encoder: Any, change: Change, seconds: float) -> Any:
     layout, quarters = "rgb48le" if _is_deep(frame) else "rgb24", round(frame.rotation / 90)
-    exact = av.video.reformatter.Interpolation
-    scaling = exact.BILINEAR | exact.ACCURATE_RND | exact.FULL_CHR_H_INT
-    upright = np.rot90(frame.reformat(format=layout, interpolation=scaling).to_ndarray(), quarters)
+    # Eight bits are rounded only with full chroma, which FFmpeg gets wrong for sixteen.
+    decoding = _ROUNDED if _is_deep(frame) else _ROUNDED | Interpolation.FULL_CHR_H_INT
+    upright = np.rot90(frame.reformat(format=layout, interpolation=decoding).to_ndarray(), quarters)
     rgb = av.VideoFrame.from_ndarray(np.ascontiguousarray(np.rot90(change(upright, seconds), -quarters)), layout)
     context = encoder.codec_context
     rgb.colorspace = context.colorspace
     return rgb.reformat(
-        encoder.width, encoder.height, encoder.pix_fmt, interpolation=scaling, dst_color_range=context.color_range
+        encoder.width, encoder.height, encoder.pix_fmt, interpolation=_ROUNDED, dst_color_range=context.color_range
     )
 
 

@@ -13,7 +13,7 @@ from jax import lax
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from jaxhaze import physics
-from jaxhaze.arrays import Features, Images
+from jaxhaze.arrays import Features, Images, Tree
 from jaxhaze.errors import JaxhazeError
 from jaxhaze.models.convolution import Conv
 from jaxhaze.models.dehazer import Mode
@@ -56,15 +56,15 @@ class IpudnLite(GuidedDehazer):
     def estimates(self, small: Images, mode: Mode) -> list[Haze]:
         if self.size % (multiple := BLOCK * 2 ** (len(self.widths) - 1)):
             raise JaxhazeError(f"model.size must be a multiple of {multiple}, not {self.size}")
-        grid = _summarise(small)
+        grid, training = _summarise(small), bool(mode.training)
         features = _describe(grid).astype(mode.dtype)
         first, scene = Estimator(self.widths, self.loop_width, name="estimator")(features)
         history = [first]
         if self.steps:
-            loop = scanned(Update, self.steps, mode.remat)(self.lstm, name="loop")
+            loop = scanned(Update, self.steps, mode.remat)(self.lstm, training, name="loop")
             _, updates = loop((first, Memory.empty(scene, self.memory_width)), (grid, scene))
             history += [Logits(*(x[step] for x in updates)) for step in range(self.steps)]
-        return [_to_haze(grid, logits) for logits in history]
+        return [_to_haze(grid, logits, training) for logits in history]
 
 
 class Estimator(nn.Module):
@@ -100,6 +100,7 @@ class Update(nn.Module):
     """One turn of the loop: look at the current result, remember, and correct both estimates."""
 
     lstm: bool
+    training: bool
 
     @nn.compact
     def __call__(
@@ -108,8 +109,7 @@ class Update(nn.Module):
         (logits, memory), (grid, scene) = carry, constants
         width = scene.shape[-1]
 
-        # The loop judges the estimates as they stand; learning to game its own view is unstable.
-        transmission, light, _ = lax.stop_gradient(logits).bounded()
+        transmission, light, _ = _as_given(logits, self.training).bounded()
         mean, low, high = (jnp.clip(physics.remove_haze(x, transmission, light), -0.5, 1.5) for x in grid)
         view = join(mean, low, high, low.min(-1, keepdims=True), transmission, light)
         view = join(4 * view - 2, jnp.tanh(8 * low.min(-1, keepdims=True))).astype(scene.dtype)
@@ -135,6 +135,11 @@ class Residual(nn.Module):
         return x + Conv(width, name="second", kernel_init=_ZEROS)(nn.silu(Conv(width, name="first")(x)))
 
 
+def _as_given(estimate: Tree, training: bool) -> Tree:
+    """In training, an estimate learns from its own errors and not from how it steers later layers."""
+    return lax.stop_gradient(estimate) if training else estimate
+
+
 def _normalise(x: Features) -> Features:
     return x * lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-6)
 
@@ -158,9 +163,9 @@ def _describe(grid: Blocks) -> Features:
     return join(4 * levels - 2, 10 * (grid.mean - grey), contrast, colour, above_floor, jnp.log(dark + 0.02) + 1.5)
 
 
-def _to_haze(grid: Blocks, logits: Logits) -> Haze:
+def _to_haze(grid: Blocks, logits: Logits, training: bool) -> Haze:
     transmission, light, cast = logits.bounded()
     # Only haze casts a colour: a clear photo keeps its white balance, whatever that is.
-    haziness = jnp.clip(3 * (1 - global_mean(lax.stop_gradient(transmission))), 0, 1)
+    haziness = jnp.clip(3 * (1 - global_mean(_as_given(transmission, training))), 0, 1)
     gain = jnp.clip(light.mean(-1, keepdims=True) / light, 0.5, 2.5) ** (cast * haziness)
     return fit_haze(grid.mean, transmission, light, gain, radius=1, softness=1e-3)

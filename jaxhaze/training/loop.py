@@ -21,7 +21,7 @@ from jaxhaze.errors import JaxhazeError
 from jaxhaze.training.checkpoints import Checkpoints
 from jaxhaze.training.config import Config
 from jaxhaze.training.journal import Journal
-from jaxhaze.training.step import State, Trainer
+from jaxhaze.training.step import State, Trainer, replicated
 from jaxhaze.training.validation import Validator
 from jaxhaze.training.workdir import publish
 from jaxhaze.weights.file import Weights, encode
@@ -79,6 +79,7 @@ class Loop:
             best = validate(start, state, None)
             self._publish(variables)
 
+        state, vgg = replicated((state, self.vgg))
         validations = {start + stage.steps * (i + 1) // stage.validations for i in range(stage.validations)}
         reports: list[tuple[int, dict[str, Array]]] = []
         with contextlib.closing(self._batches(name, trainer, first - start)) as batches:
@@ -89,7 +90,7 @@ class Loop:
                     batch = next(batches)
                     waited += time.perf_counter() - asked
                     flags = np.full(jax.local_device_count(), self.interrupted.is_set(), np.int32)
-                    state, report = trainer.mapped_step(state, self.vgg, batch, flags)
+                    state, report = trainer.mapped_step(state, vgg, batch, flags)
                     reports.append((step, report))
                 self.journal.advance(name, stage.batch, waited)
 

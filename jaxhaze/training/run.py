@@ -89,7 +89,7 @@ def train(
         stack.callback(journal.close)
         interrupted = stack.enter_context(deferred_interrupts())
         loop = Loop(
-            settings, training, held_out, jax.device_put(vgg_variables), folder, checkpoints, journal, interrupted
+            settings, training, held_out, vgg_variables, folder, checkpoints, journal, interrupted
         )
         variables = loop.run(trainers, variables)
         if leader:

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
 from jaxhaze import losses
@@ -21,6 +22,11 @@ from jaxhaze.training.config import Config, Stage
 from jaxhaze.training.objective import Batch, Critics
 
 AXIS = "batch"
+
+
+def replicated(tree: Tree) -> Tree:
+    """On this host's devices as the mapped step leaves its state, which saves compiling it twice."""
+    return jax.device_put(tree, NamedSharding(Mesh(jax.local_devices(), (AXIS,)), PartitionSpec()))
 
 
 class Player(NamedTuple):
