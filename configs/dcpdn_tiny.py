@@ -17,13 +17,13 @@ def get_config() -> ConfigDict:
     config.data.validation_crops = 32
     config.stages.joint.adversary.width = 4
     for name in ("transmission", "joint"):
-        del config.stages[name].losses.transmission_perceptual_l1
+        config.stages[name].losses.transmission_perceptual_l1 = 0.0
     for name, steps, learns in (
-        ("transmission", 60, dict(transmission=1e-2)),
-        ("light", 40, dict(light=3e-2)),
+        ("transmission", 40, dict(transmission=1e-2)),
+        ("light", 20, dict(light=5e-2)),
         ("refinement", 80, dict(refinement=1e-2)),
-        ("joint", 20, dict(all=5e-4)),
+        ("joint", 4, dict(all=5e-4)),
     ):
-        config.stages[name].update(steps=steps, batch=4, size=32)
+        config.stages[name].update(steps=steps, batch=2, size=32)
         config.stages[name].learns = learns
     return config

@@ -1,6 +1,6 @@
 """Adapts the bundled model to your own hazy and clear pairs.
 
-    jaxhaze train finetune --init ipudn_lite --data PAIRS --workdir DIR
+    jaxhaze train finetune --data PAIRS --workdir DIR
 
 Cost: under five minutes on two CPU cores.
 """
@@ -12,6 +12,7 @@ import jaxhaze
 
 def get_config() -> ConfigDict:
     config = jaxhaze.get_config("ipudn_lite")
+    config.init = "ipudn_lite"
     config.data.validation_crops = 32
     config.data.threads = 4
     config.save_every = 200

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from jaxhaze.data.tfds_builder import prepare
     from jaxhaze.errors import JaxhazeError
     from jaxhaze.evaluation.score import evaluate
+    from jaxhaze.export.verified import export_model
     from jaxhaze.inference.files import dehaze_files
     from jaxhaze.inference.model import Model, dehaze, load
     from jaxhaze.training.presets import get_config
@@ -26,6 +27,7 @@ _HOMES = {
     "dehaze": "inference.model",
     "dehaze_files": "inference.files",
     "evaluate": "evaluation.score",
+    "export_model": "export.verified",
     "get_config": "training.presets",
     "load": "inference.model",
     "prepare": "data.tfds_builder",
@@ -40,6 +42,7 @@ __all__ = [
     "dehaze",
     "dehaze_files",
     "evaluate",
+    "export_model",
     "get_config",
     "load",
     "prepare",

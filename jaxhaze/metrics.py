@@ -12,8 +12,8 @@ Planes = Float[Array, "batch height width channels"]
 
 SSIM_WINDOW = 11
 
-#: The PSNR of identical images, which would otherwise make any mean infinite.
-MAX_PSNR = 100.0
+#: Identical images score 100 dB, because infinity would swallow any mean.
+LEAST_ERROR = 1e-10
 
 
 def psnr(a: Planes, b: Planes) -> Scores:
@@ -22,11 +22,7 @@ def psnr(a: Planes, b: Planes) -> Scores:
     >>> psnr(jnp.zeros((1, 2, 2, 3)), jnp.full((1, 2, 2, 3), 0.1)).round().tolist()
     [20.0]
     """
-    return decibels(jnp.square(a - b).mean((1, 2, 3)))
-
-
-def decibels(squared_error: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    return -10 * jnp.log10(jnp.maximum(squared_error, 10 ** (-MAX_PSNR / 10)))
+    return -10 * jnp.log10(jnp.maximum(jnp.square(a - b).mean((1, 2, 3)), LEAST_ERROR))
 
 
 def ssim(a: Planes, b: Planes) -> Scores:

@@ -71,7 +71,7 @@ def test_ipudn_light_ablations():
     x = rng.random((1, 20, 24, 3), np.float32)
 
     def result(**switch):
-        config, variables = random_weights(TINY["ipudn"] | switch)
+        config, variables = random_weights(TINY["ipudn"] | dict(size=96) | switch)
         return jax.jit(models.build(config).apply)(variables, x)
 
     plain, ablated = result(), result(light_pool="mean", light_update="local")
@@ -93,7 +93,8 @@ def test_the_step_count_can_change_at_inference(tmp_path):
 
 @pytest.mark.parametrize("name", TINY)
 def test_a_result_does_not_depend_on_the_rest_of_the_batch(name):
-    predict = jax.jit(lambda x, model=jaxhaze.Model(random_weights(TINY[name])): model.predict(x).image)
+    model = jaxhaze.Model(random_weights(TINY[name]))
+    predict = jax.jit(lambda x: model.predict(x).image)
     a, b, c = rng.random((3, 45, 33, 3), np.float32)
     np.testing.assert_allclose(predict(np.stack([a, b]))[0], predict(np.stack([a, c / 2]))[0], atol=1e-6)
 
@@ -108,7 +109,7 @@ def test_tiles_match_the_whole_image(config, hazy):
     model.engine.longest = 64 if config["name"] == "ipudn" else 192
     portrait = hazy.swapaxes(0, 1)[:301, :215].astype(np.float32) / 255
     whole, tiled = jax.jit(model.predict)(portrait[None]), model.analyse(portrait)
-    assert 0.2 < ((tiled.image > 0) & (tiled.image < 1)).mean(), "clipping would hide a difference"
+    assert ((tiled.image > 0) & (tiled.image < 1)).mean() > 0.2, "clipping would hide a difference"
     assert psnr(tiled.image, np.asarray(whole.image[0]).clip(0, 1)) > 65
     np.testing.assert_allclose(tiled.transmission, whole.transmission[0].mean(-1).clip(0, 1), atol=2e-3)
     np.testing.assert_allclose(tiled.light, whole.light.mean((0, 1, 2)), atol=1e-3)

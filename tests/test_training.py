@@ -41,6 +41,7 @@ def test_the_papers_recipes_learn(preset, term, scenes, tmp_path):
     assert light_after["light_mse"] < 0.75 * light["light_mse"]
     assert third_after["psnr"] > third["psnr"] + 3
     assert last["psnr"] > last["hazy_psnr"] + 3
+    assert last["psnr"] > 14, "a flat grey picture scores 12"
     assert read_log(tmp_path / "run", "training")[-1][f"{term}_perceptual_l1"] > 0
 
 

@@ -1,3 +1,4 @@
+import itertools
 import sys
 from fractions import Fraction
 
@@ -59,9 +60,8 @@ def test_sound_timing_rotation_and_colours_are_kept(lite, hazy, tmp_path, suffix
     source = write_clip(tmp_path / f"a.{suffix}", hazy[: size[0], : size[1]], **options)
     (before, sound), results = read_clip(source), {}
     for strength in (0, 1):
-        assert not jaxhaze.dehaze_files(
-            source, target := tmp_path / f"{strength}.{suffix}", lite, strength=strength
-        ).failed
+        target = tmp_path / f"{strength}.{suffix}"
+        assert not jaxhaze.dehaze_files(source, target, lite, strength=strength).failed
         after, kept_sound = read_clip(target)
         assert kept_sound == sound
         assert [frame.time for frame in after] == pytest.approx([frame.time for frame in before], abs=1e-4)
@@ -85,7 +85,7 @@ def test_steadying_halves_flicker_without_lagging(lite, hazy):
     steadied, separate = [steady(frame, 1 / 30) for frame in frames], lite.dehaze(frames)
 
     def flicker(results):
-        pairs = zip(results[5:], results[6:], strict=False)
+        pairs = itertools.pairwise(results[5:])
         return np.mean([np.abs(cv2.blur(a[:, 5:].astype("f4") - b[:, :-5], (41, 41))).mean() for a, b in pairs])
 
     assert flicker(steadied) < flicker(separate) / 2

@@ -47,9 +47,8 @@ def evaluate(arguments: Namespace) -> int:
     if arguments.json:
         print(json.dumps({**dataclasses.asdict(result), "method": method}))
     else:
-        print(
-            f"{result.count} images: PSNR {result.psnr:.2f} dB, SSIM {result.ssim:.4f}, CIEDE2000 {result.ciede2000:.2f}"
-        )
+        scores = f"PSNR {result.psnr:.2f} dB, SSIM {result.ssim:.4f}, CIEDE2000 {result.ciede2000:.2f}"
+        print(f"{result.count} images: {scores}")
         print(f"Protocol {result.protocol}: {method}")
     return 0
 
@@ -98,4 +97,13 @@ def prepare(arguments: Namespace) -> int:
 def convert(arguments: Namespace) -> int:
     name = jaxhaze.convert(arguments.checkpoints, arguments.output, overwrite=arguments.overwrite)
     print(f"Wrote {name} weights to {arguments.output}")
+    return 0
+
+
+def export(arguments: Namespace) -> int:
+    model = jaxhaze.load(arguments.weights, **dict(arguments.set))
+    difference = jaxhaze.export_model(
+        model, arguments.output, arguments.format, size=arguments.size, overwrite=arguments.overwrite
+    )
+    print(f"Wrote {arguments.output}; reloaded, it is within {difference:.1g} of the model")
     return 0

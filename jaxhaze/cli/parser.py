@@ -82,6 +82,14 @@ def parser() -> argparse.ArgumentParser:
     convert.add_argument("checkpoints", nargs="+", metavar="CHECKPOINT", help="one file, or IPUDN's three stage files")
     convert.add_argument("-o", "--output", required=True, metavar="W.safetensors")
     _overwrite(convert)
+
+    export = command("export", "write a model in a form that runs elsewhere")
+    export.add_argument("weights", metavar="W", help="ipudn_lite, dark_channel, a weights file or a work directory")
+    export.add_argument("--format", required=True, choices=("safetensors", "stablehlo"))
+    export.add_argument("-o", "--output", required=True, metavar="OUT")
+    export.add_argument("--size", type=_size, metavar="HEIGHTxWIDTH", help="fix the picture's size")
+    _settings(export, "change the model, as in steps=3")
+    _overwrite(export)
     return root
 
 
@@ -95,6 +103,13 @@ def _disparity(command: argparse.ArgumentParser) -> None:
 
 def _settings(command: argparse.ArgumentParser, summary: str) -> None:
     command.add_argument("--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help=summary)
+
+
+def _size(text: str) -> tuple[int, int]:
+    height, _, width = text.partition("x")
+    if not (height.isdecimal() and width.isdecimal()):
+        raise argparse.ArgumentTypeError(f"expected a size such as 480x640, not {text!r}")
+    return int(height), int(width)
 
 
 def _setting(text: str) -> tuple[str, Any]:

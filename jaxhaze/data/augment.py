@@ -14,9 +14,9 @@ class Augmentation(Settings):
     #: The share of each side that a crop covers before it is resized. None crops at native scale.
     window: Range | None = None
     #: The chance of any of the eight flips and turns. The rest are only mirrored, half the time.
-    turn: float = Field(1.0, ge=0, le=1)
+    turn: float = Field(default=1.0, ge=0, le=1)
     #: How far the tone curve, saturation and white balance of clear scenes are varied.
-    recolour: float = Field(0.0, ge=0)
+    recolour: float = Field(default=0.0, ge=0)
 
 
 def view(pictures: list[Pixels], size: int, settings: Augmentation, rng: np.random.Generator) -> list[np.ndarray]:

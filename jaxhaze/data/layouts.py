@@ -50,9 +50,9 @@ def _index(root: Path) -> tuple[Files, list[str]]:
             packed.append(path)
         elif suffix in FORMATS or suffix in ARRAY_SUFFIXES:
             role, place = classify(folder, stem)
-            if suffix in FORMATS or role in ("depth", "disparity", "transmission"):
-                if (twin := files[role].setdefault(place, path)) != path and role:
-                    twins.append(f"{twin} and {path}")
+            usable = suffix in FORMATS or role in ("depth", "disparity", "transmission")
+            if usable and (twin := files[role].setdefault(place, path)) != path and role:
+                twins.append(f"{twin} and {path}")
     if twins:
         raise JaxhazeError(f"cannot tell which file is meant, because they share a name: {listing(twins, 4)}")
     return files, packed
@@ -123,5 +123,5 @@ def _stem(path: str) -> str:
 
 def _packed(root: Path, path: str, indoor: bool) -> Record:
     name = Path(path).relative_to(root).with_suffix("").as_posix()
-    read, check = (functools.partial(function, path) for function in (readers.read_h5, readers.check_h5))
+    read, check = functools.partial(readers.read_h5, path), functools.partial(readers.check_h5, path)
     return Record(name, name, True, LABELS, indoor, read, check)

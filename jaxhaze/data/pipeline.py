@@ -16,10 +16,10 @@ from jaxhaze.settings import Settings
 
 class DataSettings(Settings):
     #: The kinds of haze that are added to clear scenes.
-    haze: dict[str, Atmosphere] = {"plain": Atmosphere()}
+    haze: dict[str, Atmosphere] = Field(default={"plain": Atmosphere()})
     augment: Augmentation = Augmentation()
     #: The share of the scenes held out for validation, and how many crops are scored.
-    held_out: float = Field(0.05, gt=0, lt=1)
+    held_out: float = Field(default=0.05, gt=0, lt=1)
     validation_crops: PositiveInt = 256
     threads: PositiveInt = 4
 

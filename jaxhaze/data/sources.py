@@ -33,9 +33,10 @@ def open_data(source: str | os.PathLike[str], disparity: bool = False) -> list[R
 def _check(records: Sequence[Record]) -> None:
     def problem(record: Record) -> str | None:
         try:
-            return record.check()
+            record.check()
         except (JaxhazeError, OSError) as error:
             return describe(error)
+        return None
 
     problems: dict[str, None] = {}
     bar = tqdm(desc="Checking files", total=len(records), delay=2, leave=False, disable=None)

@@ -31,7 +31,7 @@ def prepare(data: str | os.PathLike[str], name: str, data_dir: str | None = None
     return builder.data_dir
 
 
-class HazeBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class HazeBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """One split, "train", in the order of the names and scenes listed in the metadata."""
 
     VERSION = tfds.core.Version("1.0.0")

@@ -1,5 +1,6 @@
 """The ways in which papers compute their scores, on pictures of any size."""
 
+import math
 from collections.abc import Callable
 
 import jax
@@ -24,11 +25,12 @@ def score(result: Pixels, truth: Pixels, protocol: str) -> dict[str, float]:
     """PSNR, SSIM and CIEDE2000 of one 8-bit RGB picture. CIEDE2000 is the same in every protocol."""
     if min(truth.shape[:2]) < metrics.SSIM_WINDOW:
         raise JaxhazeError(f"SSIM needs at least {metrics.SSIM_WINDOW} pixels a side")
-    pair = [_luma(x) if protocol == "luma" else x for x in (result, truth)]
-    structure = [_pooled(x) for x in pair] if protocol == "downsampled" else pair
+    a, b = (_luma(x) if protocol == "luma" else x for x in (result, truth))
+    squared_error = _mean(_squared_error, a, b)
+    a, b = (_pooled(x) if protocol == "downsampled" else x for x in (a, b))
     return {
-        "psnr": float(metrics.decibels(jax.numpy.asarray(_mean(_squared_error, *pair)))),
-        "ssim": _mean(_ssim, *structure, overlap=metrics.SSIM_WINDOW - 1),
+        "psnr": -10 * math.log10(max(squared_error, metrics.LEAST_ERROR)),
+        "ssim": _mean(_ssim, a, b, overlap=metrics.SSIM_WINDOW - 1),
         "ciede2000": _mean(_colour_difference, result, truth),
     }
 

@@ -42,7 +42,7 @@ class Engine:
     def small_copy(self, pixels: Pixels) -> Images:
         shape = self.module.working_shape(*pixels.shape[:2])
         total = np.zeros((1, *shape, pixels.shape[2]), np.float32)
-        for tile in fixed_tiles(*pixels.shape[:2], _FIXED_TILE):
+        for tile in fixed_tiles(pixels.shape[0], pixels.shape[1], _FIXED_TILE):
             total += np.asarray(_shrunk(tile.take(pixels), shape, tile.window))
         colour, alpha = colour_and_alpha(total)
         if alpha is not None:
@@ -76,7 +76,7 @@ class Engine:
     def _restored(
         self, variables: Tree, tile: Stored, estimate: Tree, window: Window, strength: float, with_transmission: bool
     ) -> tuple[Array, Array | None, Array]:
-        result = self.module.apply(variables, as_rgb(tile), estimate, window, method="restore")
+        result = self.module.bind(variables).restore(as_rgb(tile), estimate, window)
         transmission = result.transmission.mean(-1, keepdims=True).clip(0, 1) if with_transmission else None
         return as_stored(result.image, tile, strength), transmission, result.light.mean((0, 1, 2))
 

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import json
 import logging
 import os
@@ -84,7 +85,7 @@ class _Batch:
             self._photos([job for job in self.jobs if not job.is_video])
             for job in self.jobs:
                 if job.is_video:
-                    self._finish(job, lambda job=job: self._video(job))
+                    self._finish(job, functools.partial(self._video, job))
 
     def _photos(self, jobs: list[Job]) -> None:
         """Decodes one photo ahead of the model and encodes one behind it."""

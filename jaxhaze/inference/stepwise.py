@@ -92,7 +92,7 @@ class StepwiseEngine(Engine):
         )
         progress = Progress(current, Memory(*jnp.split(jnp.asarray(before.memory, jnp.float32), 2, -1)))
         loop = {"params": variables["params"]["loop"]}
-        (current, memory), change = self._turn.apply(loop, progress, first, method="propose")
+        (current, memory), change = self._turn.bind(loop).propose(progress, first)
         parts = [current.image - first.image, current.transmission - first.transmission]
         parts += [changes[..., 4:] + change] if self._turn.local_light else []
         return (jnp.concatenate(parts, -1), jnp.concatenate(memory, -1).astype(jnp.float16)), change

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxhaze.arrays import Pixels
 from jaxhaze.resample import Span, Window
@@ -42,10 +43,10 @@ class Tile(NamedTuple):
         tile[0, : inside.shape[0], : inside.shape[1]] = inside
         return tile
 
-    def trim(self, result: Pixels) -> Pixels:
+    def trim(self, result: ArrayLike) -> Pixels:
         return np.asarray(result)[0, self.rows.kept, self.columns.kept]
 
-    def put(self, result: Pixels, image: Pixels) -> None:
+    def put(self, result: ArrayLike, image: Pixels) -> None:
         image[self.rows.owned, self.columns.owned] = self.trim(result)
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from jaxhaze.errors import JaxhazeError
 
-
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".ts")
 
 # What archivers and file servers leave among people's pictures.

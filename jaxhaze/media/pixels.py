@@ -14,10 +14,8 @@ def to_unit(pixels: ArrayT) -> ArrayT:
 
 def from_unit(floats: ArrayT, dtype: DTypeLike) -> ArrayT:
     """Clips to [0, 1], and rounds to the nearest value that `dtype` stores."""
-    floats = floats.clip(0, 1)
-    if np.dtype(dtype).kind == "u":
-        floats = floats * np.iinfo(np.dtype(dtype).name).max + 0.5
-    return floats.astype(dtype)
+    floats, stored = floats.clip(0, 1), np.dtype(dtype)
+    return (floats * np.iinfo(stored.name).max + 0.5 if stored.kind == "u" else floats).astype(stored)
 
 
 def convert(pixels: Pixels, dtype: DTypeLike) -> Pixels:

@@ -7,6 +7,7 @@ each neighbourhood it is a linear function of brightness, so its edges follow th
 from typing import NamedTuple
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 from pydantic import PositiveInt
@@ -45,7 +46,12 @@ class GuidedDehazer(Dehazer):
         return self.size, self.size
 
     def estimate(self, small: Images, mode: Mode = INFERENCE) -> list[Haze]:
-        return self.estimates(small if mode.training else _without_frame(small), mode)
+        if mode.training:
+            return self.estimates(small, mode)
+        # A picture and its mirror image have the same haze, but their estimates err differently.
+        small = _without_frame(small)
+        both = self.estimates(jnp.concatenate([small, small[:, :, ::-1]]), mode)
+        return jax.tree.map(lambda x: (x[: len(small)] + x[len(small) :, :, ::-1]) / 2, both)
 
     def restore(
         self, hazy: Images, estimate: list[Haze], window: Window | None = None, mode: Mode = INFERENCE

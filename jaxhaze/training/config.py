@@ -76,6 +76,8 @@ class Config(Settings):
     recipe: tuple[str, ...] = Field(min_length=1)
     stages: dict[str, Stage]
     seed: NonNegativeInt = 0
+    #: Weights to start from, unless the run is given others.
+    init: str | None = None
     #: ImageNet weights for the model's encoder: a name on huggingface.co, or a file.
     encoder: str | None = None
     perceptual: Perceptual | None = None

@@ -43,7 +43,9 @@ class FolderJournal(Journal):
         self._start_interval()
 
     def advance(self, stage: str, examples: int, waited: float) -> None:
-        self._steps, self._examples, self._waited = self._steps + 1, self._examples + examples, self._waited + waited
+        self._steps += 1
+        self._examples += examples
+        self._waited += waited
         self._bar.set_description(stage, refresh=False)
         self._bar.update()
 
@@ -87,4 +89,7 @@ class FolderJournal(Journal):
         self._start_interval()
 
     def _start_interval(self) -> None:
-        self._since, self._steps, self._examples, self._waited = time.perf_counter(), 0, 0, 0.0
+        self._since = time.perf_counter()
+        self._steps: int = 0
+        self._examples: int = 0
+        self._waited: float = 0

@@ -51,7 +51,7 @@ def lease(path: epath.Path, heartbeat: float = HEARTBEAT) -> Iterator[None]:
         return read() == content
 
     # The second check catches a run that started at the same moment.
-    if (found := read()) and not all(stays(found, heartbeat) for _ in range(3)) or not stays(renew(), heartbeat / 5):
+    if ((found := read()) and not all(stays(found, heartbeat) for _ in range(3))) or not stays(renew(), heartbeat / 5):
         raise JaxhazeError(f"another run is using {path.parent}")
 
     def keep_renewing() -> None:

@@ -6,7 +6,7 @@ import logging
 import threading
 import time
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from typing import NamedTuple
 
 import jax
@@ -111,7 +111,7 @@ class Loop:
                     raise KeyboardInterrupt(f"saved at step {step}; run the same command to go on")
         return best.variables if best else jax.device_get(trainer.weights(state))
 
-    def _batches(self, name: str, trainer: Trainer, steps_done: int) -> Iterator[dict[str, np.ndarray]]:
+    def _batches(self, name: str, trainer: Trainer, steps_done: int) -> Generator[dict[str, np.ndarray]]:
         stage, data = trainer.stage, self.config.data
         seed = zlib.crc32(f"{self.config.seed} {name}".encode())
         examples = pipeline.examples(self.training, data, stage.size, seed)

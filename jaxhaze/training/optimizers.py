@@ -21,14 +21,14 @@ class OptimizerSettings(Settings):
     schedule: Literal["constant", "halving", "linear", "cosine"] = "constant"
     periods: PositiveInt = 5
     #: The share of the stage over which the rate rises from zero.
-    warmup: float = Field(0.0, ge=0, lt=1)
+    warmup: float = Field(default=0.0, ge=0, lt=1)
     #: `weight_decay` shrinks kernels directly; `l2` is added to every gradient, as in PyTorch's Adam.
     weight_decay: NonNegativeFloat = 0.0
     l2: NonNegativeFloat = 0.0
     #: The largest norm of the gradient.
     clip: PositiveFloat | None = None
     #: The decay of a moving average of the weights, which is then what is validated and kept.
-    average: float = Field(0.0, ge=0, lt=1)
+    average: float = Field(default=0.0, ge=0, lt=1)
 
 
 def optimizer(settings: OptimizerSettings, rate: Callable[[str], float], steps: int) -> optax.GradientTransformation:
@@ -54,7 +54,7 @@ def schedule(settings: OptimizerSettings, steps: int) -> optax.Schedule:
     def share(step: optax.ScalarOrSchedule) -> Array:
         count = jnp.asarray(step)
         decay = {
-            "constant": 1.0,
+            "constant": jnp.ones(()),
             "halving": 0.5 ** jnp.floor(count / steps * settings.periods + 1e-6),
             "linear": 1 - count / steps,
             "cosine": (1 + jnp.cos(jnp.pi * count / steps)) / 2,

@@ -19,7 +19,8 @@ from jaxhaze.data.records import Record
 from jaxhaze.data.sources import open_data
 from jaxhaze.data.split import split
 from jaxhaze.errors import JaxhazeError
-from jaxhaze.training import hosts, initial, presets, recipe, workdir as workdirs
+from jaxhaze.training import hosts, initial, presets, recipe
+from jaxhaze.training import workdir as workdirs
 from jaxhaze.training.checkpoints import Checkpoints
 from jaxhaze.training.interrupts import deferred_interrupts
 from jaxhaze.training.journal import FolderJournal, Journal
@@ -53,6 +54,7 @@ def train(
         with hosts.together():
             given = presets.get_config(config) if isinstance(config, str | os.PathLike) else config
             settings = presets.resolve(given, overrides)
+            init = init or settings.init
             earlier = find_weights(init if isinstance(init, str) else Path(init)) if init else None
             records = open_data(data)
             training, held_out = split(records, settings.data.held_out)
@@ -88,9 +90,7 @@ def train(
         journal = FolderJournal(folder, checkpoints.latest_step or 0, total) if leader else Journal()
         stack.callback(journal.close)
         interrupted = stack.enter_context(deferred_interrupts())
-        loop = Loop(
-            settings, training, held_out, vgg_variables, folder, checkpoints, journal, interrupted
-        )
+        loop = Loop(settings, training, held_out, vgg_variables, folder, checkpoints, journal, interrupted)
         variables = loop.run(trainers, variables)
         if leader:
             workdirs.publish(folder / FINAL, encode(Weights(settings.model, variables)))

@@ -72,7 +72,7 @@ class Trainer:
         return _with_params(variables, optimizers.averaged(optimizer, self._learning(variables)))
 
     @functools.cached_property
-    def mapped_step(self) -> Callable[[State, Tree, Batch, Array], tuple[State, dict[str, Array]]]:
+    def mapped_step(self) -> Callable[..., tuple[State, dict[str, Array]]]:
         """`step`, taking a batch and flags whose first axis runs over this host's devices."""
         return jax.pmap(self.step, AXIS, in_axes=(None, None, 0, 0), out_axes=None, donate_argnums=0)
 

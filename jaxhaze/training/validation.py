@@ -43,8 +43,9 @@ class Validator:
         return -scores[self._metric] if self._metric == "light_mse" else scores[self._metric]
 
     def _score_batch(self, variables: Tree, batch: Batch) -> tuple[dict[str, Scores], Array]:
-        result = self._model.apply(variables, batch["hazy"])
+        result = self._model.bind(variables)(batch["hazy"])
         first = result.steps[0]
+        score: dict[str, Scores]
         # Only what a stage is judged on is shown, so that the rest of the model is never run.
         if self._metric == "transmission_ssim":
             score = {self._metric: metrics.ssim(*jnp.broadcast_arrays(first.transmission, batch["transmission"]))}

@@ -12,6 +12,7 @@ from flax import traverse_util
 
 from jaxhaze.errors import JaxhazeError, listing
 from jaxhaze.media.files import is_remote
+from jaxhaze.training import presets
 from jaxhaze.training.locks import exclusively
 from jaxhaze.weights.sources import FINAL
 
@@ -37,9 +38,8 @@ def claim(folder: epath.Path, config: Mapping[str, Any], inputs: Mapping[str, st
 
     `inputs` holds a fingerprint for each thing besides the config that the result depends on.
     """
-    if folder.exists() and not (folder / _RECORD).exists():
-        if not folder.is_dir() or any(not path.name.startswith(".") for path in folder.iterdir()):
-            raise JaxhazeError(f"{folder} exists and is not a work directory; give a new or empty folder")
+    if folder.exists() and not (folder / _RECORD).exists() and not _is_empty_folder(folder):
+        raise JaxhazeError(f"{folder} exists and is not a work directory; give a new or empty folder")
     folder.mkdir(parents=True, exist_ok=True)
     with exclusively(folder):
         record = json.loads(json.dumps({"version": FORMAT_VERSION, "config": config, "inputs": inputs}))
@@ -58,6 +58,10 @@ def publish(path: epath.Path, content: bytes) -> None:
     partial.replace(path)
 
 
+def _is_empty_folder(path: epath.Path) -> bool:
+    return path.is_dir() and all(child.name.startswith(".") for child in path.iterdir())
+
+
 def _refuse_changes(folder: epath.Path, record: Mapping[str, Any]) -> None:
     try:
         saved = json.loads((folder / _RECORD).read_text())
@@ -66,7 +70,9 @@ def _refuse_changes(folder: epath.Path, record: Mapping[str, Any]) -> None:
         raise JaxhazeError(f"{folder / _RECORD} is damaged") from None
     if version != FORMAT_VERSION:
         raise JaxhazeError(f"{folder} has format version {version}, which needs a newer jaxhaze")
-    before, now = (traverse_util.flatten_dict(run["config"], sep=".") for run in (saved, record))
+    # Resolving gives the keys that later versions add their defaults.
+    configs = (presets.resolve(run["config"]).model_dump(mode="json") for run in (saved, record))
+    before, now = (traverse_util.flatten_dict(config, sep=".") for config in configs)
     changes = [
         f"{key} was {before.get(key)} and is now {now.get(key)}"
         for key in sorted((before.keys() | now.keys()) - _FREE_KEYS)

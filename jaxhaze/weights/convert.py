@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +53,7 @@ def convert(
     return weights.config["name"]
 
 
-def _networks(path: Path) -> dict[str, names.Tensors]:
+def _networks(path: Path) -> Mapping[str, names.Tensors]:
     saved = read_checkpoint(path)
     sections = [saved, *saved.values()] if isinstance(saved, dict) else []
     state_dicts = [_cleaned(section) for section in sections if isinstance(section, dict)]
@@ -77,7 +77,7 @@ def _ipudn(networks: dict[str, names.Tensors]) -> Weights:
             f"found {listing(networks)}, but IPUDN needs its transmission, light and loop networks; "
             "give the three stages' files together"
         )
-    variables = {}
+    variables: dict[str, np.ndarray] = {}
     for part, tensors in networks.items():
         variables |= names.translate(names.with_gates_joined(tensors), names.within(names.IPUDN[part], "", f"{part}/"))
     return _checked({"name": "ipudn"}, variables)

@@ -1,0 +1,83 @@
+"""Speed, memory and steadiness of the bundled model. Run on an idle Linux machine."""
+
+import itertools
+import statistics
+import tempfile
+from pathlib import Path
+
+import cv2
+import numpy as np
+from timing import EXAMPLE, command, median_seconds, photo, save
+
+import jaxhaze
+from jaxhaze.inference.video import frame_dehazer
+
+
+def textbook_dark_channel(rgb: np.ndarray) -> np.ndarray:
+    """He et al. at full size: a 15 px patch, and a guided filter of radius 60 on grey."""
+    image = rgb.astype(np.float32) / 255
+
+    def dark(x: np.ndarray) -> np.ndarray:
+        return cv2.erode(cv2.min(cv2.min(x[..., 0], x[..., 1]), x[..., 2]), np.ones((15, 15), np.uint8))
+
+    def mean(x: np.ndarray) -> np.ndarray:
+        return cv2.blur(x, (121, 121))
+
+    haziness = dark(image).ravel()
+    light = image.reshape(-1, 3)[np.argpartition(haziness, -(haziness.size // 1000))[-(haziness.size // 1000) :]].mean(
+        0
+    )
+    rough, grey = 1 - 0.95 * dark(image / light), cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    mean_grey, mean_rough = mean(grey), mean(rough)
+    slope = (mean(grey * rough) - mean_grey * mean_rough) / (mean(grey * grey) - mean_grey**2 + 1e-3)
+    transmission = np.maximum(mean(slope) * grey + mean(mean_rough - slope * mean_grey), 0.1)
+    return (((image - light) / transmission[..., None] + light).clip(0, 1) * 255 + 0.5).astype(np.uint8)
+
+
+def frames() -> None:
+    frame = photo(1920, 1080)
+    ours, theirs = (median_seconds(lambda f=f: f(frame), 20) for f in (jaxhaze.dehaze, textbook_dark_channel))
+    print(f"1080p: {ours * 1e3:.0f} ms; dark channel prior {theirs * 1e3:.0f} ms, {theirs / ours:.1f} times as long")
+
+
+def files(folder: Path) -> None:
+    def report(name: str, repeats: int, *arguments: object) -> None:
+        seconds, memory = zip(*(command(*arguments) for _ in range(repeats)), strict=True)
+        print(f"{name}: {statistics.median(seconds):.2f} s, {max(memory):.2f} GiB")
+
+    output = ("-o", folder / "out.jpg", "--overwrite")
+    command("dehaze", EXAMPLE, *output)  # fills the compilation cache
+    report("--help", 5, "--help")
+    report("1 megapixel", 5, "dehaze", EXAMPLE, *output)
+    for width, height in ((1900, 1264), (6000, 4000), (12248, 8164)):
+        source = save(folder / "in.jpg", photo(width, height))
+        report(f"{width * height / 1e6:.1f} megapixels", 3, "dehaze", source, *output)
+
+
+def previews() -> None:
+    def shrunk(image: np.ndarray) -> np.ndarray:
+        return cv2.resize(image, (600, 400), interpolation=cv2.INTER_AREA)
+
+    large = photo(3000, 2000)
+    agreement = cv2.PSNR(shrunk(jaxhaze.dehaze(large)), jaxhaze.dehaze(shrunk(large)))
+    print(f"Shrinking by 5 before or after: {agreement:.1f} dB")
+
+
+def flicker() -> None:
+    """The mean change, from frame to frame, in the local mean of the same part of the scene."""
+    scene, rng, pan = photo(1280, 853), np.random.default_rng(0), 5
+    clip = [scene[100:640, pan * i : pan * i + 960] + rng.normal(0, 5, (540, 960, 3)) for i in range(60)]
+    clip = [frame.clip(0, 255).astype(np.uint8) for frame in clip]
+    steady = frame_dehazer(jaxhaze.load())
+    results = {"input": clip, "frame by frame": jaxhaze.dehaze(clip), "steadied": [steady(f, 1 / 30) for f in clip]}
+    for name, video in results.items():
+        changes = (a[:, pan:].astype(np.float32) - b[:, :-pan] for a, b in itertools.pairwise(video))
+        print(f"Flicker, {name}: {np.mean([np.abs(cv2.blur(x, (61, 61))).mean() for x in changes]):.3f} levels")
+
+
+if __name__ == "__main__":
+    frames()
+    with tempfile.TemporaryDirectory() as scratch:
+        files(Path(scratch))
+    previews()
+    flicker()

@@ -1,0 +1,1 @@
+"""Weights in forms that run elsewhere."""
