@@ -95,6 +95,15 @@ def test_a_folder_of_other_things_is_not_taken_over(finished, scenes, refused):
     assert "not a work directory" in refused("train", TOY, "--data", scenes, "--workdir", scenes, "--init", finished)
 
 
+def test_released_work_directories_and_weights_still_open(finished, scenes, tmp_path):
+    """Never regenerate these samples. A new format version adds one beside them."""
+    for sample in (Path(__file__).parent / "released").iterdir():
+        shutil.copytree(sample, folder := tmp_path / sample.name)
+        assert distance(folder, finished) > 1e-4
+        jaxhaze.train(TOY, scenes, folder)
+        assert read_log(folder, "training")[0]["step"] == 6 and distance(folder, finished) < 1e-4
+
+
 def test_a_later_format_is_refused(finished, tmp_path, monkeypatch):
     shutil.copytree(finished, tmp_path / "run")
     monkeypatch.setattr(workdir, "FORMAT_VERSION", 0)

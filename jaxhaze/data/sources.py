@@ -11,12 +11,12 @@ from tqdm.auto import tqdm
 from jaxhaze.data.layouts import find_records
 from jaxhaze.data.records import Record
 from jaxhaze.errors import JaxhazeError, describe, listing
-from jaxhaze.media.files import is_remote
+from jaxhaze.media.files import PathName, is_remote
 
 logger = logging.getLogger(__name__)
 
 
-def open_data(source: str | os.PathLike[str], disparity: bool = False) -> list[Record]:
+def open_data(source: PathName, disparity: bool = False) -> list[Record]:
     """The records of a folder, of a prepared TFDS set's folder, or of `tfds:NAME`."""
     name = os.fspath(source)
     if name.startswith("tfds:") or is_remote(name) or os.path.exists(os.path.join(name, "dataset_info.json")):

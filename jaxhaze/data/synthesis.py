@@ -1,6 +1,5 @@
 """Writing a hazy data set to disk."""
 
-import os
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,8 +13,9 @@ from jaxhaze.data.haze import Atmosphere, add_weather
 from jaxhaze.data.records import Record
 from jaxhaze.data.sources import open_data
 from jaxhaze.errors import JaxhazeError
-from jaxhaze.media.files import refuse_existing
-from jaxhaze.media.image import Photo, write_photo
+from jaxhaze.media.files import PathName, refuse_existing
+from jaxhaze.media.image import Photo
+from jaxhaze.media.image_writer import write_photo
 from jaxhaze.media.pixels import convert, to_unit
 from jaxhaze.media.table import write_table
 from jaxhaze.settings import parse
@@ -25,8 +25,8 @@ _TRAINING_ONLY = ("exposure", "ambience", "cast", "gamma", "unevenness", "weight
 
 
 def synthesize(
-    scenes: str | os.PathLike[str],
-    output: str | os.PathLike[str],
+    scenes: PathName,
+    output: PathName,
     *,
     copies: int = 1,
     seed: int = 0,

@@ -1,7 +1,6 @@
 """Packing any data set that jaxhaze reads as TFDS, in sharded ArrayRecord files."""
 
 import io
-import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,10 +12,11 @@ from PIL import Image
 from jaxhaze.data.records import LABELS, Record
 from jaxhaze.data.sources import open_data
 from jaxhaze.errors import JaxhazeError
+from jaxhaze.media.files import PathName
 from jaxhaze.media.pixels import convert, to_unit
 
 
-def prepare(data: str | os.PathLike[str], name: str, data_dir: str | None = None, *, disparity: bool = False) -> str:
+def prepare(data: PathName, name: str, data_dir: str | None = None, *, disparity: bool = False) -> str:
     """Builds the TFDS set `name` under `data_dir` (by default TFDS's own), and returns its folder."""
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
         raise JaxhazeError(f"a TFDS name has lower-case letters, digits and underscores, unlike {name!r}")

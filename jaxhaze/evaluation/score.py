@@ -1,7 +1,6 @@
 """Scores for every pair in a data set, each counted once."""
 
 import dataclasses
-import os
 import statistics
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -18,12 +17,10 @@ from jaxhaze.errors import JaxhazeError
 from jaxhaze.evaluation.predictions import find_predictions
 from jaxhaze.evaluation.protocols import PROTOCOLS, score
 from jaxhaze.inference.model import Model, load
-from jaxhaze.media.files import refuse_existing
+from jaxhaze.media.files import PathName, refuse_existing
 from jaxhaze.media.image import read_rgb
 from jaxhaze.media.pixels import convert
 from jaxhaze.media.table import write_table
-
-PathName = str | os.PathLike[str]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Writing an export, and trying it before it is given its name."""
 
-import os
 from pathlib import Path
 
 import jax
@@ -9,7 +8,7 @@ import numpy as np
 from jaxhaze.errors import JaxhazeError
 from jaxhaze.export import stablehlo
 from jaxhaze.inference.model import Model, load
-from jaxhaze.media.files import atomically, refuse_existing
+from jaxhaze.media.files import PathName, atomically, refuse_existing
 
 FORMATS = ("safetensors", "stablehlo")
 
@@ -18,7 +17,7 @@ TOLERANCE = 1e-3
 
 def export_model(
     model: Model,
-    output: str | os.PathLike[str],
+    output: PathName,
     format: str,
     *,
     size: tuple[int, int] | None = None,

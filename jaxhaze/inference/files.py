@@ -18,15 +18,14 @@ from jaxhaze.inference import plan
 from jaxhaze.inference.engine import Result
 from jaxhaze.inference.model import Model, check_strength, load
 from jaxhaze.inference.plan import Job
-from jaxhaze.media.files import atomically, refuse_existing
-from jaxhaze.media.image import Photo, read_photo, write_photo
+from jaxhaze.media.files import PathName, atomically, refuse_existing
+from jaxhaze.media.image import Photo, read_photo
+from jaxhaze.media.image_writer import write_photo
 from jaxhaze.media.pixels import convert
 
 logger = logging.getLogger(__name__)
 
 _TRANSMISSION, _LIGHT, _COMPARISON = "transmission.png", "light.json", "comparison.png"
-
-PathName = str | os.PathLike[str]
 
 
 @dataclasses.dataclass

@@ -1,7 +1,6 @@
 """A loaded model: what `jaxhaze.load` returns."""
 
 import functools
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from jaxhaze.arrays import Images
 from jaxhaze.errors import JaxhazeError
 from jaxhaze.inference import inputs
 from jaxhaze.inference.engine import Engine, Result, as_stored
+from jaxhaze.media.files import PathName
 from jaxhaze.models.dehazer import Dehazed
 from jaxhaze.weights.file import Weights, check_tensors, flatten, shapes_of, write_weights
 from jaxhaze.weights.sources import DEFAULT, find_weights
@@ -62,7 +62,7 @@ class Model:
         inputs.check_rgb(images)
         return self.module.apply(self.variables, jnp.asarray(images, jnp.float32))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: PathName) -> None:
         write_weights(Path(path), Weights(self.config, self.variables))
 
     def _run(self, pixels: np.ndarray, strength: float, with_transmission: bool) -> Result:
@@ -70,12 +70,12 @@ class Model:
         return self.engine.restore(pixels, estimate, float(strength), with_transmission)
 
 
-def load(weights: str | os.PathLike[str] = DEFAULT, **settings: Any) -> Model:
+def load(weights: PathName = DEFAULT, **settings: Any) -> Model:
     """Loads a bundled model by name, a weights file or a work directory.
 
     `settings` change fields of the model's config that need no other weights, such as `steps`.
     """
-    return Model(_reconfigured(find_weights(weights if isinstance(weights, str) else Path(weights)), settings))
+    return Model(_reconfigured(find_weights(weights), settings))
 
 
 def dehaze(image: Any, strength: float = 1.0) -> Any:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from jaxhaze.errors import JaxhazeError
 
+PathName = str | os.PathLike[str]
+
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".ts")
 
 # What archivers and file servers leave among people's pictures.
@@ -31,7 +33,7 @@ def visible_files(root: Path, skip: Path | None = None) -> Iterator[str]:
     return walk(os.fspath(root), frozenset({root_path, *skipped}))
 
 
-def is_remote(path: str | os.PathLike[str]) -> bool:
+def is_remote(path: PathName) -> bool:
     return "://" in str(path)
 
 

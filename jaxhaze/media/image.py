@@ -1,4 +1,4 @@
-"""Image files, through OpenImageIO."""
+"""Reading image files, through OpenImageIO."""
 
 import dataclasses
 import io
@@ -14,7 +14,6 @@ from PIL import Image, JpegImagePlugin
 
 from jaxhaze.arrays import Pixels
 from jaxhaze.errors import JaxhazeError
-from jaxhaze.media.files import atomically
 from jaxhaze.media.pixels import colour_and_alpha, convert, from_unit, to_unit
 
 oiio: Any = OpenImageIO
@@ -36,13 +35,6 @@ MAX_PIXELS = 500_000_000
 _LIMIT = f"{MAX_PIXELS // 10**6} megapixels"
 
 _TYPES = ("uint8", "uint16", "half", "float")
-_ENCODING: dict[str, dict[str, Any]] = {
-    "jpeg": {"compression": "jpeg:95", "jpeg:subsampling": "4:4:4"},
-    "png": {"png:compressionLevel": 3, "png:filter": 16},
-    "tiff": {"compression": "zip:3"},
-    "webp": {"compression": "lossless:20"},
-    "bmp": {},
-}
 
 # Attributes about how a file was stored, which say nothing of the picture.
 _STORAGE = re.compile(r"(oiio|jpeg|png|tiff|webp|bmp|ICCProfile):|compression|planarconfig|thumbnail_", re.IGNORECASE)
@@ -95,35 +87,13 @@ def read_size(path: Path) -> tuple[int, int]:
         return (spec.width, spec.height) if 5 <= _orientation(spec) <= 8 else (spec.height, spec.width)
 
 
-def write_photo(path: Path, photo: Photo) -> None:
-    """Writes atomically, in `photo.format`, with as much of the bit depth as that can hold."""
-    pixels = _storable(photo, path)
-    spec = oiio.ImageSpec(
-        pixels.shape[1], pixels.shape[0], pixels.shape[2], pixels.dtype.name.replace("float32", "float")
-    )
-    if pixels.shape[2] == 2:
-        spec.channelnames, spec.alpha_channel = ("Y", "A"), 1
-    for item in photo.metadata:
-        # A grey profile is not valid on the RGB that WebP makes of grey.
-        if not (item.name == "ICCProfile" and pixels.shape[2] >= 3 > photo.pixels.shape[2]):
-            spec.extra_attribs.append(item)
-    for name, value in {**_ENCODING[photo.format], "oiio:UnassociatedAlpha": 1}.items():
-        spec.attribute(name, value)
-    with atomically(path) as partial:
-        file = oiio.ImageOutput.create(photo.format)
-        written = file.open(str(partial), spec) and file.write_image(np.ascontiguousarray(pixels))
-        if not (file.close() and written):
-            reason = " ".join(file.geterror().replace(str(partial), str(path)).split())
-            raise JaxhazeError(f"cannot write {path} ({reason})")
-
-
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     path.open("rb").close()  # for the system's own word on a missing or forbidden file
     hints = oiio.ImageSpec()
     hints.attribute("oiio:UnassociatedAlpha", 1)
     file = oiio.ImageInput.open(str(path), hints)
-    if file is None or file.format_name() not in _ENCODING:
+    if file is None or file.format_name() not in FORMATS.values():
         reason = oiio.geterror()
         if "limits:" in reason or "header claims" in reason:
             raise JaxhazeError(f"{path} claims more pixels than it holds, or than the limit of {_LIMIT}")
@@ -186,17 +156,3 @@ def _unpremultiplied(pixels: Pixels) -> Pixels:
     for row in straight:
         row[:, :-1] = from_unit(to_unit(row[:, :-1]) / np.maximum(to_unit(row[:, -1:]), 1e-6), row.dtype)
     return straight
-
-
-def _storable(photo: Photo, path: Path) -> Pixels:
-    pixels = photo.pixels
-    colour, alpha = colour_and_alpha(pixels)
-    if photo.format == "jpeg" and alpha is not None:
-        if to_unit(alpha.min()) < 1:
-            raise JaxhazeError(f"{path} cannot keep the picture's transparency; write PNG, TIFF or WebP")
-        pixels = colour
-    if (photo.format, pixels.shape[2]) in (("webp", 1), ("webp", 2), ("bmp", 2)):
-        pixels = pixels[..., [0, 0, 0, 1][: pixels.shape[2] + 2]]
-    if pixels.dtype == np.uint8 or photo.format not in ("png", "tiff"):
-        return convert(pixels, np.uint8)
-    return convert(pixels, np.float32 if photo.format == "tiff" and pixels.dtype.kind == "f" else np.uint16)

@@ -16,10 +16,9 @@ from jaxtyping import Array
 
 from jaxhaze.arrays import Tree
 from jaxhaze.data import pipeline
-from jaxhaze.data.records import Record
 from jaxhaze.errors import JaxhazeError
 from jaxhaze.training.checkpoints import Checkpoints
-from jaxhaze.training.config import Config
+from jaxhaze.training.job import Job
 from jaxhaze.training.journal import Journal
 from jaxhaze.training.step import State, Trainer, replicated
 from jaxhaze.training.validation import Validator
@@ -39,19 +38,16 @@ class Best(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Loop:
-    config: Config
-    training: Sequence[Record]
-    held_out: Sequence[Record]
-    vgg: Tree
+    job: Job
     folder: epath.Path
     checkpoints: Checkpoints
     journal: Journal
     interrupted: threading.Event
 
-    def run(self, trainers: Mapping[str, Trainer], variables: Tree) -> Tree:
+    def run(self, variables: Tree) -> Tree:
         """Runs what is left of the recipe. When resuming, only the shapes of `variables` are used."""
         start = 0
-        for name, trainer in trainers.items():
+        for name, trainer in self.job.trainers.items():
             # A save at a stage's last step belongs to that stage, which then only hands its weights on.
             if (self.checkpoints.latest_step or 0) <= start + trainer.stage.steps:
                 variables = self._run_stage(name, trainer, start, variables)
@@ -60,7 +56,7 @@ class Loop:
 
     def _run_stage(self, name: str, trainer: Trainer, start: int, variables: Tree) -> Tree:
         stage, end = trainer.stage, start + trainer.stage.steps
-        validator = Validator(trainer.model, stage, self.held_out, self.config.data)
+        validator = Validator(trainer.model, stage, self.job.held_out, self.job.config.data)
 
         def validate(step: int, state: State, best: Best | None) -> Best | None:
             weights = jax.device_get(trainer.weights(state))
@@ -79,7 +75,7 @@ class Loop:
             best = validate(start, state, None)
             self._publish(variables)
 
-        state, vgg = replicated((state, self.vgg))
+        state, vgg = replicated((state, self.job.vgg))
         validations = {start + stage.steps * (i + 1) // stage.validations for i in range(stage.validations)}
         reports: list[tuple[int, dict[str, Array]]] = []
         with contextlib.closing(self._batches(name, trainer, first - start)) as batches:
@@ -96,8 +92,8 @@ class Loop:
 
                 # Reading the pass before the last keeps the devices busy, and all hosts read the same one.
                 stopping = len(reports) > 1 and bool(reports[-2][1]["interrupted"])
-                saving = stopping or step == end or step % self.config.save_every == 0
-                if saving or step in validations or step % self.config.log_every == 0:
+                saving = stopping or step == end or step % self.job.config.save_every == 0
+                if saving or step in validations or step % self.job.config.log_every == 0:
                     self.journal.training(step, name, self._mean_of_finite(reports))
                     stopping = stopping or bool(report["interrupted"])
                     reports = []
@@ -112,9 +108,9 @@ class Loop:
         return best.variables if best else jax.device_get(trainer.weights(state))
 
     def _batches(self, name: str, trainer: Trainer, steps_done: int) -> Generator[dict[str, np.ndarray]]:
-        stage, data = trainer.stage, self.config.data
-        seed = zlib.crc32(f"{self.config.seed} {name}".encode())
-        examples = pipeline.examples(self.training, data, stage.size, seed)
+        stage, data = trainer.stage, self.job.config.data
+        seed = zlib.crc32(f"{self.job.config.seed} {name}".encode())
+        examples = pipeline.examples(self.job.training, data, stage.size, seed)
         first, count = steps_done * stage.accumulate, (stage.steps - steps_done) * stage.accumulate
         size, hosts = stage.batch // stage.accumulate, jax.process_count()
         for batch in pipeline.batches(examples, first, count, size, data.threads, jax.process_index(), hosts):
@@ -133,4 +129,4 @@ class Loop:
 
     def _publish(self, variables: Tree) -> None:
         if jax.process_index() == 0:
-            publish(self.folder / LATEST, encode(Weights(self.config.model, variables)))
+            publish(self.folder / LATEST, encode(Weights(self.job.config.model, variables)))

@@ -1,7 +1,6 @@
 """From a preset's name or a config file, with overrides, to a checked `Config`."""
 
 import itertools
-import os
 import runpy
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +10,7 @@ from ml_collections import ConfigDict
 
 from jaxhaze import models
 from jaxhaze.errors import JaxhazeError
+from jaxhaze.media.files import PathName
 from jaxhaze.settings import parse
 from jaxhaze.training.config import Config
 
@@ -22,7 +22,7 @@ def presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.py"))}
 
 
-def get_config(source: str | os.PathLike[str]) -> ConfigDict:
+def get_config(source: PathName) -> ConfigDict:
     """A preset or a config file, with every default filled in and its keys locked."""
     path = presets().get(str(source), Path(source))
     if path.suffix != ".py" or not path.is_file():

@@ -11,7 +11,7 @@ from etils import epath
 from flax import traverse_util
 
 from jaxhaze.errors import JaxhazeError, listing
-from jaxhaze.media.files import is_remote
+from jaxhaze.media.files import PathName, is_remote
 from jaxhaze.training import presets
 from jaxhaze.training.locks import exclusively
 from jaxhaze.weights.sources import FINAL
@@ -24,7 +24,7 @@ CHECKPOINTS, _RECORD = "checkpoints", "run.json"
 _FREE_KEYS = {"log_every", "save_every", "remat", "data.threads"}
 
 
-def locate(workdir: str | os.PathLike[str]) -> epath.Path:
+def locate(workdir: PathName) -> epath.Path:
     return epath.Path(workdir if is_remote(workdir) else os.path.abspath(workdir))
 
 
@@ -33,7 +33,7 @@ def has_checkpoints(folder: epath.Path) -> bool:
 
 
 @contextlib.contextmanager
-def claim(folder: epath.Path, config: Mapping[str, Any], inputs: Mapping[str, str | None]) -> Iterator[None]:
+def claim(folder: epath.Path, config: Mapping[str, Any], inputs: Mapping[str, int | None]) -> Iterator[None]:
     """Holds `folder` for a run, which must be new or the same as the one already there.
 
     `inputs` holds a fingerprint for each thing besides the config that the result depends on.

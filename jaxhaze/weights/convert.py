@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxhaze import models
 from jaxhaze.errors import JaxhazeError, listing
-from jaxhaze.media.files import refuse_existing
+from jaxhaze.media.files import PathName, refuse_existing
 from jaxhaze.weights import pytorch_names as names
 from jaxhaze.weights.file import Weights, check_tensors, flatten, shapes_of, unflatten, write_weights
 from jaxhaze.weights.pytorch_file import read_checkpoint
@@ -29,8 +29,8 @@ _UNUSED = re.compile(r"(tran_est|batch1|sub_mean)\.")
 
 
 def convert(
-    checkpoints: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
-    output: str | os.PathLike[str],
+    checkpoints: PathName | Sequence[PathName],
+    output: PathName,
     *,
     overwrite: bool = False,
 ) -> str:

@@ -1,5 +1,6 @@
 """The weights file: safetensors, with the model's config, a format version and a checksum."""
 
+import functools
 import json
 import zlib
 from collections.abc import Mapping
@@ -30,7 +31,7 @@ class Weights(NamedTuple):
 
 def encode(weights: Weights) -> bytes:
     tensors = {name: np.ascontiguousarray(x, np.float32) for name, x in flatten(weights.variables).items()}
-    header = {"version": FORMAT_VERSION, "model": models.complete(weights.config), "crc32": _checksum(tensors)}
+    header = {"version": FORMAT_VERSION, "model": models.complete(weights.config), "crc32": checksum(tensors)}
     return safetensors.numpy.save(tensors, {"jaxhaze": json.dumps(header, sort_keys=True)})
 
 
@@ -47,7 +48,7 @@ def read_weights(path: Path) -> Weights:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         config = models.complete(header["model"])
         check_tensors(tensors, flatten(shapes_of(config)))
-        if _checksum(tensors) != header["crc32"]:
+        if checksum(tensors) != header["crc32"]:
             raise JaxhazeError("the file is damaged: its checksum does not match")
     except JaxhazeError as error:
         raise JaxhazeError(f"{path}: {error}") from None
@@ -94,8 +95,5 @@ def _header(metadata: Mapping[str, str]) -> dict[str, Any]:
     return header
 
 
-def _checksum(tensors: Mapping[str, np.ndarray]) -> int:
-    checksum = 0
-    for name in sorted(tensors):
-        checksum = zlib.crc32(tensors[name].tobytes(), checksum)
-    return checksum
+def checksum(tensors: Mapping[str, np.ndarray]) -> int:
+    return functools.reduce(lambda crc, name: zlib.crc32(tensors[name].tobytes(), crc), sorted(tensors), 0)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from jaxhaze import models
 from jaxhaze.errors import JaxhazeError
-from jaxhaze.media.files import is_remote
+from jaxhaze.media.files import PathName, is_remote
 from jaxhaze.weights.file import Weights, read_weights
 
 DEFAULT = "ipudn_lite"
@@ -14,7 +14,7 @@ BUNDLED = (DEFAULT, "dark_channel")
 FINAL, LATEST = "weights.safetensors", "latest.safetensors"
 
 
-def find_weights(source: str | Path) -> Weights:
+def find_weights(source: PathName) -> Weights:
     """A bundled name wins over a file or folder of that name, which `./NAME` reaches."""
     if source == "dark_channel":
         return Weights(models.complete({"name": source}), {})
