@@ -3,7 +3,7 @@
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import lax
-from pydantic import PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from jaxhaze.arrays import Images, Maps
 from jaxhaze.models.dehazer import Mode
@@ -14,6 +14,8 @@ class DarkChannel(GuidedDehazer):
     """`patch` and `radius` are in pixels of the small copy; `removed` is the paper's ω."""
 
     size: PositiveInt = 256
+    min_transmission: PositiveFloat = 0.1
+    min_colour_transmission: NonNegativeFloat = 0.0
     patch: PositiveInt = 7
     radius: PositiveInt = 20
     removed: float = 0.95

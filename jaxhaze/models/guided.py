@@ -10,15 +10,15 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
-from pydantic import PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from jaxhaze import physics
 from jaxhaze.arrays import Colours, Images, Maps
 from jaxhaze.models.dehazer import INFERENCE, Dehazed, Dehazer, Mode
 from jaxhaze.resample import Window, box_mean, enlarge
 
-#: Dividing by less than this turns noise and JPEG blocks into the picture.
-MIN_TRANSMISSION = 0.08
+# Training has a lower floor than inference, because an estimate below the floor cannot learn.
+_TRAINING_FLOOR = 0.08
 
 _BLACK = 0.03
 
@@ -36,6 +36,10 @@ class GuidedDehazer(Dehazer):
     """A model that only has to estimate the haze on a size × size copy."""
 
     size: PositiveInt = 128
+    #: Dividing by less than this turns noise and JPEG blocks into the picture.
+    min_transmission: PositiveFloat = 0.15
+    #: The floor for the part of a pixel that is not the light's colour. Without it, skies turn to rainbows.
+    min_colour_transmission: NonNegativeFloat = 0.4
 
     def estimates(self, small: Images, mode: Mode) -> list[Haze]:
         """Successive estimates, the best last."""
@@ -56,7 +60,8 @@ class GuidedDehazer(Dehazer):
     def restore(
         self, hazy: Images, estimate: list[Haze], window: Window | None = None, mode: Mode = INFERENCE
     ) -> Dehazed:
-        return Dehazed.after([_remove(hazy, haze, window) for haze in estimate])
+        floors = (_TRAINING_FLOOR, 0) if mode.training else (self.min_transmission, self.min_colour_transmission)
+        return Dehazed.after([_remove(hazy, haze, window, *floors) for haze in estimate])
 
 
 def fit_haze(images: Images, transmission: Maps, light: Colours, gain: Colours, radius: int, softness: float) -> Haze:
@@ -70,11 +75,16 @@ def fit_haze(images: Images, transmission: Maps, light: Colours, gain: Colours, 
     return Haze(box_mean(slope, radius), box_mean(offset, radius), light, gain)
 
 
-def _remove(hazy: Images, haze: Haze, window: Window | None) -> Dehazed:
+def _remove(hazy: Images, haze: Haze, window: Window | None, floor: float, colour_floor: float) -> Dehazed:
     slope, offset = enlarge(haze.slope, hazy, window), enlarge(haze.offset, hazy, window)
-    transmission = jnp.clip(slope * _brightness(hazy) + offset, MIN_TRANSMISSION, 1)
-    image = physics.remove_haze(hazy, transmission, haze.light) * haze.gain
-    return Dehazed(image, transmission, haze.light)
+    transmission = jnp.clip(slope * _brightness(hazy) + offset, floor, 1)
+    if colour_floor > floor:
+        shade = _brightness(hazy) * (haze.light / (_brightness(haze.light) + 1e-6))
+        colour = (hazy - shade) / jnp.maximum(transmission, colour_floor)
+        image = physics.remove_haze(shade, transmission, haze.light) + colour
+    else:
+        image = physics.remove_haze(hazy, transmission, haze.light)
+    return Dehazed(image * haze.gain, transmission, haze.light)
 
 
 def _without_frame(small: Images) -> Images:
