@@ -19,7 +19,7 @@ def test_the_bundled_model_removes_haze_and_leaves_clear_photos_alone(clear, haz
 def test_the_dark_channel_prior_recovers_haze_that_meets_its_assumption():
     clear = np.random.default_rng(0).integers(0, 2, (32, 32, 3)).repeat(2, 0).repeat(2, 1).astype(np.float32) * 0.7
     clear[:8] = 0.9  # sky
-    result = jaxhaze.load("dark_channel", removed=1.0, size=64, radius=2).analyse(0.5 * clear + 0.45)
+    result = jaxhaze.load("dark_channel", removed=1.0, size=64, patch=7, radius=2).analyse(0.5 * clear + 0.45)
     np.testing.assert_allclose(result.light, 0.9, atol=1e-3)
     np.testing.assert_allclose(result.transmission[24:], 0.5, atol=1e-3)
     np.testing.assert_allclose(result.image[24:], clear[24:], atol=2e-3)

@@ -13,11 +13,11 @@ from jaxhaze.models.guided import GuidedDehazer, Haze, fit_haze
 class DarkChannel(GuidedDehazer):
     """`patch` and `radius` are in pixels of the small copy; `removed` is the paper's ω."""
 
-    size: PositiveInt = 256
+    size: PositiveInt = 512
     min_transmission: PositiveFloat = 0.1
     min_colour_transmission: NonNegativeFloat = 0.0
-    patch: PositiveInt = 7
-    radius: PositiveInt = 20
+    patch: PositiveInt = 15
+    radius: PositiveInt = 40
     removed: float = 0.95
 
     def estimates(self, small: Images, mode: Mode) -> list[Haze]:
@@ -31,4 +31,5 @@ class DarkChannel(GuidedDehazer):
         return [fit_haze(small, transmission, light, jnp.ones_like(light), self.radius, softness=1e-3)]
 
     def _dark_channel(self, images: Images) -> Maps:
-        return -nn.max_pool(-images.min(-1, keepdims=True), (self.patch, self.patch), padding="SAME")
+        down = nn.max_pool(-images.min(-1, keepdims=True), (self.patch, 1), padding="SAME")
+        return -nn.max_pool(down, (1, self.patch), padding="SAME")
