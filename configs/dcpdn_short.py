@@ -18,7 +18,7 @@ def get_config() -> ConfigDict:
     for name, steps, learns in (
         ("transmission", 600, dict(transmission=4e-4)),
         ("light", 400, dict(light=2e-3)),
-        ("refinement", 500, dict(refinement=2e-3)),
+        ("refinement", 2000, dict(refinement=2e-3)),
         ("joint", 250, dict(all=1e-4)),
     ):
         config.stages[name].update(steps=steps, size=96, validations=1)

@@ -2,7 +2,7 @@
 
     jaxhaze train ipudn_lite --data SCENES --workdir DIR
 
-Cost: COST
+Cost: an hour and a half on one CPU core. The model card has its scores.
 """
 
 from ml_collections import ConfigDict

@@ -1,3 +1,4 @@
+import importlib.metadata
 import os
 import socket
 import subprocess
@@ -13,11 +14,9 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 # Compiling is most of the suite's time, and these make it ten times as fast.
-QUICK_COMPILING = [
-    "--xla_backend_optimization_level=0",
-    "--xla_cpu_parallel_codegen_split_count=1",
-    "--xla_cpu_use_fusion_emitters=false",
-]
+QUICK_COMPILING = ["--xla_backend_optimization_level=0", "--xla_cpu_parallel_codegen_split_count=1"]
+if importlib.metadata.version("jaxlib").startswith("0.10."):  # an unknown flag is fatal
+    QUICK_COMPILING.append("--xla_cpu_use_fusion_emitters=false")
 
 
 def pytest_configure(config):
