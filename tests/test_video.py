@@ -18,8 +18,8 @@ TIMES = [0, 40, 80, 150, 190, 200, 300, 340, 500, 900, 1300, 1340]
 def write_clip(path, frame, rotation=0, layout="yuv420p", colours=None, sound="aac", options=None):
     with av.open(str(path), "w", options=options) as file:
         video = file.add_stream("libx264", 25, {"crf": "8"})
-        video.height, video.width = frame.shape[:2]
-        video.pix_fmt, video.time_base = layout, Fraction(1, 1000)
+        video.codec_context.height, video.codec_context.width = frame.shape[:2]
+        video.codec_context.pix_fmt, video.time_base = layout, Fraction(1, 1000)
         video.codec_context.time_base = video.time_base
         if rotation:
             video.set_display_rotation(rotation)

@@ -27,6 +27,9 @@ _READING = {"format_whitelist": "mov,matroska,avi,mpegts", "protocol_whitelist":
 # FFmpeg's fast conversion truncates, which darkens every frame by a level or two.
 _ROUNDED = Interpolation.BILINEAR | Interpolation.ACCURATE_RND
 
+# PyAV 18, the last for Python 3.11, stops at a tag that is not UTF-8 unless told otherwise.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+
 _COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
 
 Change = Callable[[Pixels, float], Pixels]
@@ -39,7 +42,7 @@ def map_frames(source: Path, target: Path, change: Change) -> None:
     """
     try:
         with (
-            av.open(str(source.absolute()), container_options=_READING, metadata_errors="replace") as reader,
+            av.open(str(source.absolute()), container_options=_READING, **_ANY_TAGS) as reader,
             atomically(target) as partial,
             av.open(str(partial.absolute()), "w") as writer,
         ):
@@ -54,9 +57,10 @@ def _transcode(reader: Any, writer: Any, change: Change, codec: tuple[str, dict[
     video = reader.streams.best("video")
     if video is None or video.codec_context is None:
         raise JaxhazeError("has no video stream that can be decoded")
-    if video.width * video.height > MAX_FRAME_PIXELS:
-        raise JaxhazeError(f"is {video.width}×{video.height}; the limit is {MAX_FRAME_PIXELS // 10**6} megapixels")
-    video.thread_type = "AUTO"
+    decoder = video.codec_context
+    if decoder.width * decoder.height > MAX_FRAME_PIXELS:
+        raise JaxhazeError(f"is {decoder.width}×{decoder.height}; the limit is {MAX_FRAME_PIXELS // 10**6} megapixels")
+    decoder.thread_type = "AUTO"
     rate = video.guessed_rate or video.average_rate or Fraction(25)
     encoder = writer.add_stream(codec[0], rate, codec[1])
     copies = _copied_streams(reader, writer)
@@ -119,15 +123,16 @@ def _frames_and_packets(reader: Any, video: Any, copies: dict[int, Any]) -> Iter
 
 def _match(encoder: Any, video: Any, frame: Any) -> None:
     """Sets the encoder up like the input."""
-    encoder.width, encoder.height = frame.width, frame.height
+    context = encoder.codec_context
+    context.width, context.height = frame.width, frame.height
     chroma = "444" if frame.width % 2 or frame.height % 2 else "420"
-    encoder.pix_fmt = f"yuv{chroma}p" + "10le" * _is_deep(frame)
-    encoder.time_base = encoder.codec_context.time_base = video.time_base
+    context.pix_fmt = f"yuv{chroma}p" + "10le" * _is_deep(frame)
+    encoder.time_base = context.time_base = video.time_base
     if video.sample_aspect_ratio:
-        encoder.codec_context.sample_aspect_ratio = video.sample_aspect_ratio
+        context.sample_aspect_ratio = video.sample_aspect_ratio
     if not frame.format.is_rgb:
         for tag in _COLOUR_TAGS:
-            setattr(encoder.codec_context, tag, getattr(frame, tag))
+            setattr(context, tag, getattr(frame, tag))
     if matrix := frame.side_data.get("DISPLAYMATRIX"):
         encoder.set_display_matrix(np.frombuffer(bytes(matrix), np.int32).tolist())
 
@@ -141,7 +146,7 @@ def _changed(frame: Any, encoder: Any, change: Change, seconds: float) -> Any:
     context = encoder.codec_context
     rgb.colorspace = context.colorspace
     return rgb.reformat(
-        encoder.width, encoder.height, encoder.pix_fmt, interpolation=_ROUNDED, dst_color_range=context.color_range
+        context.width, context.height, context.pix_fmt, interpolation=_ROUNDED, dst_color_range=context.color_range
     )
 
 
