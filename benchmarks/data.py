@@ -34,11 +34,12 @@ def indexing(root: Path) -> None:
         for haze in range(35):
             os.link(clear, root / f"hazy/{scene:04}_0.{80 + haze // 7}_0.{haze % 7 + 1}.jpg")
     start = time.perf_counter()
-    count = len(find_records(root))
-    print(f"Indexing {count} pairs: {time.perf_counter() - start:.1f} s, {peak_gib():.2f} GiB")
+    records = find_records(root)
+    print(f"Indexing {len(records)} pairs: {time.perf_counter() - start:.1f} s, {peak_gib():.2f} GiB")
     start = time.perf_counter()
-    open_data(root)
-    print(f"Indexing them and checking every header: {time.perf_counter() - start:.0f} s")
+    for record in records[:10_000]:
+        record.check()
+    print(f"Checking headers, one thread: {10_000 / (time.perf_counter() - start):.0f} pairs/s")
 
 
 def memory(root: Path) -> None:

@@ -18,6 +18,7 @@ from timing import command, median_seconds, photo, save
 import jaxhaze
 from jaxhaze import metrics, models
 from jaxhaze.arrays import Tree
+from jaxhaze.inference.compiling import compiled
 from jaxhaze.models.ipudn import Estimate
 from jaxhaze.weights.file import Weights, flatten, shapes_of, unflatten
 
@@ -46,7 +47,7 @@ def speed() -> None:
     matrix, product = jnp.ones((2048, 2048)), jax.jit(jnp.matmul)
 
     def report(name: str, macs: float, function: Callable[..., Tree], *arguments: Tree) -> None:
-        ours, ceiling = rate(macs, jax.jit(function), *arguments), rate(2048**3, product, matrix, matrix)
+        ours, ceiling = rate(macs, function, *arguments), rate(2048**3, product, matrix, matrix)
         print(f"{name}: {2 * macs / ours / 1e9:.2f} s, {ours:.0f} of {ceiling:.0f} GFLOP/s, {ours / ceiling:.0%}")
 
     def images(batch: int, side: int) -> jax.Array:
@@ -56,14 +57,14 @@ def speed() -> None:
     report(
         "IPUDN forward, 256×256",
         IPUDN_MACS,
-        lambda v, x: ipudn.module.apply(v, x).image,
+        compiled(lambda v, x: ipudn.module.apply(v, x).image),
         ipudn.variables,
         images(1, 256),
     )
     report(
         "DCPDN forward, 512×512",
         4 * DCPDN_MACS,
-        lambda v, x: dcpdn.module.apply(v, x).image,
+        compiled(lambda v, x: dcpdn.module.apply(v, x).image),
         dcpdn.variables,
         images(1, 512),
     )
@@ -78,7 +79,14 @@ def speed() -> None:
         updates, state = adam.update(jax.grad(loss)(variables), state)
         return optax.apply_updates(variables, updates), state
 
-    report("IPUDN loop training step, 2×128×128", 3 * LOOP_MACS / 2, train_step, loop, adam.init(loop), images(2, 128))
+    report(
+        "IPUDN loop training step, 2×128×128",
+        3 * LOOP_MACS / 2,
+        jax.jit(train_step),
+        loop,
+        adam.init(loop),
+        images(2, 128),
+    )
 
 
 def large(folder: Path) -> None:

@@ -41,12 +41,11 @@ def separable(maps: Features, rows: Matrix, columns: Matrix) -> Features:
         return jnp.einsum("jw,inwc->nijc", columns, jnp.tensordot(rows, maps, (1, 1)))
 
 
-def shrink(tiles: Features, shape: tuple[int, int], window: Window | None = None) -> Features:
-    """Averages by area to `shape`. The results for an image's tiles sum to that of the whole."""
-    if window is None and tiles.shape[1:3] == shape:
-        return tiles
-    rows, columns = window or Window.whole(tiles)
-    return separable(tiles, _area(shape[0], tiles.shape[1], rows), _area(shape[1], tiles.shape[2], columns))
+def shrink(images: Features, shape: tuple[int, int]) -> Features:
+    """Averages by area to `shape`."""
+    if images.shape[1:3] == shape:
+        return images
+    return separable(images, _area(shape[0], images.shape[1]), _area(shape[1], images.shape[2]))
 
 
 def enlarge(maps: Features, like: Features, window: Window | None = None, cubic: bool = False) -> Features:
@@ -68,12 +67,12 @@ def box_mean(maps: Features, radius: int) -> Features:
     return separable(maps, box(maps.shape[1]), box(maps.shape[2]))
 
 
-def _area(cells: int, length: int, span: Span) -> Matrix:
+def _area(cells: int, length: int) -> Matrix:
     # A cell narrower than a pixel is widened to one, which makes enlarging bilinear.
-    pitch = span.total / cells
+    pitch = length / cells
     width = jnp.maximum(pitch, 1)
-    edges = jnp.clip((jnp.arange(cells) + 0.5) * pitch - width / 2, 0, span.total - width)
-    left = (edges - span.start)[:, None] - jnp.arange(length)[None]
+    edges = jnp.clip((jnp.arange(cells) + 0.5) * pitch - width / 2, 0, length - width)
+    left = edges[:, None] - jnp.arange(length)[None]
     return (jnp.clip(left + width, 0, 1) - jnp.clip(left, 0, 1)) / width
 
 

@@ -13,6 +13,7 @@ from skimage import metrics as reference
 
 from jaxhaze import losses, metrics, physics, resample
 from jaxhaze.evaluation.protocols import score
+from jaxhaze.inference.small_copy import small_copy
 from jaxhaze.inference.tiles import fixed_tiles, overlapping_cuts
 
 rng = np.random.default_rng(0)
@@ -31,6 +32,7 @@ def test_removing_haze_undoes_adding_it(clear, transmission, light):
 def test_shrink_matches_opencv(shape, method):
     image = rng.random((50, 71, 3), np.float32)
     expected = cv2.resize(image, shape[::-1], interpolation=method)
+    np.testing.assert_allclose(small_copy(image, shape), expected, atol=2e-5)
     np.testing.assert_allclose(jax.jit(resample.shrink, static_argnums=1)(image[None], shape)[0], expected, atol=2e-5)
 
 

@@ -85,5 +85,6 @@ def test_a_damaged_file_gets_one_line(saved, damage, refused):
 
 
 def test_the_bundled_weights_are_small_and_are_the_presets_model(lite):
-    assert (Path(jaxhaze.__file__).parent / "weights/bundled/ipudn_lite.safetensors").stat().st_size < 10e6
-    assert lite.config == jaxhaze.get_config("ipudn_lite").model.to_dict()
+    path = Path(jaxhaze.__file__).parent / "weights/bundled/ipudn_lite.safetensors"
+    assert path.stat().st_size < 10e6
+    assert read_weights(path).config == lite.config == jaxhaze.get_config("ipudn_lite").model.to_dict()

@@ -1,6 +1,7 @@
 """The entry point, and the settings that a command may make but a library must not."""
 
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -15,6 +16,8 @@ from jaxhaze.errors import JaxhazeError, describe
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     _cache_compilations()
+    # Importing and tracing make many objects and little garbage, so frequent collections only cost time.
+    gc.set_threshold(100_000)
     # So that a terminated job removes its partial files, as an interrupted one does.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -4,21 +4,22 @@ import functools
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Shaped
 
-from jaxhaze.arrays import Features, Images, Pixels, Tree
+from jaxhaze.arrays import Images, Pixels, Tree
+from jaxhaze.inference.compiling import compiled
+from jaxhaze.inference.small_copy import small_copy
 from jaxhaze.inference.tiles import Tile, fixed_tiles, overlapping_cuts
 from jaxhaze.media.pixels import colour_and_alpha, from_unit, to_unit
-from jaxhaze.models.dehazer import Dehazer
-from jaxhaze.resample import Window, shrink
+from jaxhaze.models.dehazer import Dehazer, Mode
+from jaxhaze.resample import Window
 
 Stored = Shaped[Array | np.ndarray, "batch _ _ _"]
 
 # Small enough to stay in cache, and a close fit for HD and 4K frames.
-_FIXED_TILE = (216, 640)
+_FIXED_TILE = (360, 640)
 
 
 class Result(NamedTuple):
@@ -36,19 +37,11 @@ class Engine:
 
     def __init__(self, module: Dehazer, variables: Tree) -> None:
         self.module, self.variables = module, variables
-        self._estimate = jax.jit(functools.partial(module.apply, method="estimate"))
-        self._restore_tile = jax.jit(self._restored, static_argnames="with_transmission")
+        self._estimate = compiled(functools.partial(module.apply, mode=Mode(every_step=False), method="estimate"))
+        self._restore_tile = compiled(self._restored, static_argnames="with_transmission")
 
     def small_copy(self, pixels: Pixels) -> Images:
-        shape = self.module.working_shape(*pixels.shape[:2])
-        total = np.zeros((1, *shape, pixels.shape[2]), np.float32)
-        for tile in fixed_tiles(pixels.shape[0], pixels.shape[1], _FIXED_TILE):
-            total += np.asarray(_shrunk(tile.take(pixels), shape, tile.window))
-        colour, alpha = colour_and_alpha(total)
-        if alpha is not None:
-            # What lies under transparent pixels must not sway the estimate.
-            colour = colour + (1 - alpha) * colour.sum((1, 2)) / max(alpha.sum(), 1e-6)
-        return jnp.asarray(np.broadcast_to(colour, (1, *shape, 3)))
+        return jnp.asarray(small_copy(pixels, self.module.working_shape(*pixels.shape[:2]))[None])
 
     def estimate(self, small: Images) -> Tree:
         return self._estimate(self.variables, small)
@@ -94,9 +87,3 @@ def as_stored(dehazed: Images, original: Stored, strength: float | Array) -> Arr
     hazy = to_unit(colour)
     colour = from_unit(hazy + strength * (dehazed - hazy), colour.dtype)
     return colour if alpha is None else jnp.concatenate([colour, alpha], -1)
-
-
-@functools.partial(jax.jit, static_argnums=1)
-def _shrunk(tile: Stored, shape: tuple[int, int], window: Window) -> Features:
-    colour, alpha = colour_and_alpha(to_unit(jnp.asarray(tile)))
-    return shrink(colour if alpha is None else jnp.concatenate([colour * alpha, alpha], -1), shape, window)

@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxhaze.arrays import Colours, Features, Pixels, Tree
+from jaxhaze.inference.compiling import compiled
 from jaxhaze.inference.engine import Engine, Result, Stored, as_rgb, as_stored
 from jaxhaze.inference.tiles import Tile, overlapping_cuts
 from jaxhaze.models.dehazer import Dehazed
@@ -37,7 +38,7 @@ class StepwiseEngine(Engine):
     def __init__(self, module: Ipudn, variables: Tree) -> None:
         super().__init__(module, variables)
         self._turn = module.turn(parent=None)
-        self._turn_tile = jax.jit(self._turned)
+        self._turn_tile = compiled(self._turned)
         self._finish_tile = jax.jit(self._finished)
 
     def restore(self, pixels: Pixels, estimate: Tree, strength: float, with_transmission: bool = False) -> Result:

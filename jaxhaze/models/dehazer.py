@@ -33,6 +33,8 @@ class Mode(NamedTuple):
     dtype: str = "float32"
     #: Whether a loop recomputes its activations for the gradient, to save memory.
     remat: bool = False
+    #: False lets a model leave out all but its last step, which is quicker to trace.
+    every_step: bool = True
 
 
 INFERENCE = Mode()

@@ -64,7 +64,7 @@ class IpudnLite(GuidedDehazer):
             loop = scanned(Update, self.steps, mode.remat)(self.lstm, training, name="loop")
             _, updates = loop((first, Memory.empty(scene, self.memory_width)), (grid, scene))
             history += [Logits(*(x[step] for x in updates)) for step in range(self.steps)]
-        return [_to_haze(grid, logits, training) for logits in history]
+        return [_to_haze(grid, logits, training) for logits in (history if mode.every_step else history[-1:])]
 
 
 class Estimator(nn.Module):

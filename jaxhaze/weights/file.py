@@ -40,14 +40,18 @@ def write_weights(path: Path, weights: Weights) -> None:
         partial.write_bytes(encode(weights))
 
 
-def read_weights(path: Path) -> Weights:
-    """Reads strictly: the file must hold exactly the tensors of the model that it names."""
+def read_weights(path: Path, trusted: bool = False) -> Weights:
+    """Reads strictly: the file must hold exactly the tensors of the model that it names.
+
+    A `trusted` file has only its checksum verified, which saves tracing the model.
+    """
     try:
         with safetensors.safe_open(path, "numpy") as file:
             header = _header(file.metadata() or {})
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         config = models.complete(header["model"])
-        check_tensors(tensors, flatten(shapes_of(config)))
+        if not trusted:
+            check_tensors(tensors, flatten(shapes_of(config)))
         if checksum(tensors) != header["crc32"]:
             raise JaxhazeError("the file is damaged: its checksum does not match")
     except JaxhazeError as error:

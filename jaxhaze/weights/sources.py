@@ -19,7 +19,7 @@ def find_weights(source: PathName) -> Weights:
     if source == "dark_channel":
         return Weights(models.complete({"name": source}), {})
     if source in BUNDLED:
-        return read_weights(Path(__file__).parent / "bundled" / f"{source}.safetensors")
+        return read_weights(Path(__file__).parent / "bundled" / f"{source}.safetensors", trusted=True)
     if is_remote(source):
         raise JaxhazeError(f"{source} is not on this machine; copy its {FINAL} here first")
     path = Path(source)

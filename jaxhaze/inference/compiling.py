@@ -1,0 +1,27 @@
+"""How inference is compiled."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from jaxhaze.arrays import Tree
+
+# This leaves convolutions on CPU to Eigen, which spreads them over the cores better than the default.
+_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_DOT"}
+
+
+def compiled(function: Callable[..., Tree], **jit_options: Any) -> Callable[..., Tree]:
+    """`jax.jit`, for the outermost call only."""
+    return jax.jit(function, compiler_options=_OPTIONS if _options_are_known() else None, **jit_options)
+
+
+@functools.cache
+def _options_are_known() -> bool:
+    """XLA drops experimental options without notice."""
+    try:
+        jax.jit(lambda: None).lower().compile(_OPTIONS)
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
