@@ -1,5 +1,3 @@
-import sys
+from jaxhaze.cli.main import launch
 
-from jaxhaze.cli.main import main
-
-sys.exit(main())
+launch()

@@ -13,6 +13,16 @@ from jaxhaze.cli.parser import parser
 from jaxhaze.errors import JaxhazeError, describe
 
 
+def launch() -> None:
+    status = main()
+    if sys.argv[1] == "dehaze":
+        # Every file is closed by now, and tearing JAX down would add a tenth to a small photo's time.
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+        os._exit(status)
+    sys.exit(status)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     _cache_compilations()
