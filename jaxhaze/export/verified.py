@@ -1,6 +1,8 @@
 """Writing an export, and trying it before it is given its name."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -33,6 +35,7 @@ def export_model(
         raise JaxhazeError("the height and width must be at least 1")
     refuse_existing(Path(output), overwrite)
     picture = _test_picture(*size or (75, 101))
+    reloaded: Callable[..., Any]
     with atomically(Path(output)) as partial, jax.default_matmul_precision("highest"):
         if format == "safetensors":
             model.save(partial)

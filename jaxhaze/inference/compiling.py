@@ -9,7 +9,9 @@ import jax
 from jaxhaze.arrays import Tree
 
 # This leaves convolutions on CPU to Eigen, which spreads them over the cores better than the default.
-_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_DOT,LIBRARY_FUSION_TYPE_REDUCE"}
+_OPTIONS: dict[str, Any] = {
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_DOT,LIBRARY_FUSION_TYPE_REDUCE"
+}
 
 
 def compiled(function: Callable[..., Tree], **jit_options: Any) -> Callable[..., Tree]:
