@@ -19,5 +19,5 @@ def write(model: Model, path: Path, size: tuple[int, int] | None) -> None:
     path.write_bytes(exported.serialize())
 
 
-def reload(path: Path) -> Callable[[Images], Images]:
+def reload(path: Path) -> Callable[..., Images]:
     return jax.jit(jax.export.deserialize(bytearray(path.read_bytes())).call)
