@@ -2,7 +2,7 @@
 
     jaxhaze train dcpdn_short --data SCENES --workdir DIR
 
-Cost: about half an hour on one CPU core.
+Cost: about 25 minutes on one CPU core.
 """
 
 from ml_collections import ConfigDict
