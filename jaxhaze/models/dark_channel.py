@@ -8,6 +8,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from jaxhaze.arrays import Images, Maps
 from jaxhaze.models.dehazer import Mode
 from jaxhaze.models.guided import GuidedDehazer, Haze, fit_haze
+from jaxhaze.models.layers import darkest_channel
 
 
 class DarkChannel(GuidedDehazer):
@@ -31,5 +32,5 @@ class DarkChannel(GuidedDehazer):
         return [fit_haze(small, transmission, light, jnp.ones_like(light), self.radius, softness=1e-3)]
 
     def _dark_channel(self, images: Images) -> Maps:
-        down = nn.max_pool(-images.min(-1, keepdims=True), (self.patch, 1), padding="SAME")
+        down = nn.max_pool(-darkest_channel(images), (self.patch, 1), padding="SAME")
         return -nn.max_pool(down, (1, self.patch), padding="SAME")

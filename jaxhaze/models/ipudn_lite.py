@@ -18,7 +18,7 @@ from jaxhaze.errors import JaxhazeError
 from jaxhaze.models.convolution import Conv
 from jaxhaze.models.dehazer import Mode
 from jaxhaze.models.guided import GuidedDehazer, Haze, fit_haze
-from jaxhaze.models.layers import ConvLSTM, Memory, blocks, global_mean, join, repeat_pixels, scanned
+from jaxhaze.models.layers import ConvLSTM, Memory, blocks, darkest_channel, global_mean, join, repeat_pixels, scanned
 
 BLOCK = 4
 _ZEROS = nn.initializers.zeros
@@ -111,8 +111,8 @@ class Update(nn.Module):
 
         transmission, light, _ = _as_given(logits, self.training).bounded()
         mean, low, high = (jnp.clip(physics.remove_haze(x, transmission, light), -0.5, 1.5) for x in grid)
-        view = join(mean, low, high, low.min(-1, keepdims=True), transmission, light)
-        view = join(4 * view - 2, jnp.tanh(8 * low.min(-1, keepdims=True))).astype(scene.dtype)
+        view = join(mean, low, high, darkest_channel(low), transmission, light)
+        view = join(4 * view - 2, jnp.tanh(8 * darkest_channel(low))).astype(scene.dtype)
         x = nn.silu(Conv(width, 1, name="view")(join(view, scene)))
 
         if self.lstm:
@@ -152,13 +152,13 @@ def _summarise(images: Images) -> Blocks:
 
 def _describe(grid: Blocks) -> Features:
     """The cues that haze leaves, each spread over about [−2, 2]."""
-    dark, bright = grid.low.min(-1, keepdims=True), grid.high.max(-1, keepdims=True)
+    dark, bright = darkest_channel(grid.low), -darkest_channel(-grid.high)
     grey = grid.mean.mean(-1, keepdims=True)
     # Haze multiplies contrast and colour by the transmission, so their logarithms shift with it.
     contrast = jnp.log((grid.high - grid.low).mean(-1, keepdims=True) + 0.004) + 3
     colour = jnp.log(jnp.abs(grid.mean - grey).mean(-1, keepdims=True) + 0.004) + 3.5
     floor, ceiling = grid.low.min((1, 2), keepdims=True), grid.high.max((1, 2), keepdims=True)
-    above_floor = jnp.log((grid.low - floor).min(-1, keepdims=True) + 0.02) + 2
+    above_floor = jnp.log(darkest_channel(grid.low - floor) + 0.02) + 2
     levels = join(*grid, dark, bright, global_mean(grid.mean), floor, ceiling)
     return join(4 * levels - 2, 10 * (grid.mean - grey), contrast, colour, above_floor, jnp.log(dark + 0.02) + 1.5)
 

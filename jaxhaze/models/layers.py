@@ -57,6 +57,11 @@ def global_mean(x: Features) -> Features:
     return x.mean((1, 2), keepdims=True)
 
 
+def darkest_channel(x: Features) -> Features:
+    # The gradient of `min` divides by a count of equal values, which is 0 if XLA recomputes them with other rounding.
+    return functools.reduce(jnp.minimum, jnp.split(x, x.shape[-1], -1))
+
+
 def blocks(x: Features, side: int) -> Features:
     """Moves each side × side block of pixels into the channels."""
     batch, height, width, channels = x.shape
