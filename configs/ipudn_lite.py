@@ -2,16 +2,53 @@
 
     jaxhaze train ipudn_lite --data SCENES --workdir DIR
 
-Cost: an hour and a half on one CPU core. The model card has its scores.
+Cost: four hours on one CPU core. The model card has its scores.
 """
+
+from typing import Any
 
 from ml_collections import ConfigDict
 
+# What cameras do to real haze, and the textbook model does not.
+camera = dict(gamma=(1.0, 2.2), exposure=(0.55, 1.1), tint=(0.97, 1.03), noise=(0.0, 0.004))
+
 
 def get_config() -> ConfigDict:
-    # What cameras do to real haze, and the textbook model does not.
-    camera = dict(gamma=(1.0, 2.2), exposure=(0.55, 1.1), tint=(0.97, 1.03), noise=(0.0, 0.004))
-    haze = dict(
+    muon = dict(name="muon", schedule="linear", warmup=0.01, weight_decay=0.08, clip=1.0, average=0.995)
+    # The adapter and the edges start at zero, so they play no part until they learn.
+    main = dict(
+        steps=20_000,
+        batch=8,
+        size=128,
+        haze=plain_haze(),
+        augment=dict(window=(0.55, 1.0), turn=0.2, recolour=1.0),
+        learns=dict(estimator=2e-3, loop=2e-3),
+        losses=dict(image_l1=1.0, steps_transmission_l1=0.4, steps_light_l1=0.3),
+        optimizer=muon,
+    )
+    refine = dict(
+        steps=16_000,
+        batch=8,
+        size=128,
+        learns=dict(estimator=1.5e-3, loop=1.5e-3, adapter=2e-3, edges=2e-3),
+        validations=4,
+        losses=dict(image_log_l2=0.025, image_l1=0.3, steps_transmission_l1=0.15, steps_light_l1=0.1),
+        optimizer=muon,
+    )
+    augment = dict(window=(0.62, 1.0), turn=0.05, recolour=0.7, sharpen_depth=True)
+    return ConfigDict(
+        dict(
+            model=dict(name="ipudn_lite", imagenet=True, edge_width=16),
+            encoder="timm/mobilenetv2_100.ra_in1k",
+            data=dict(haze=photographed_haze(), augment=augment, threads=1),
+            recipe=("main", "refine"),
+            stages=dict(main=main, refine=refine),
+        )
+    )
+
+
+def plain_haze() -> dict[str, Any]:
+    return dict(
         none=dict(weight=10, density=(0.0, 0.0), exposure=(0.55, 1.15)),
         textbook_indoor=dict(weight=21, scenes="indoor", density=(0.4, 2.0), light=(0.68, 1.0)),
         textbook_outdoor=dict(weight=15, scenes="outdoor", density=(0.15, 2.2), flatten=(0.0, 0.8), light=(0.75, 1.0)),
@@ -87,19 +124,52 @@ def get_config() -> ConfigDict:
             exposure=(0.35, 0.8),
         ),
     )
-    stage = dict(
-        steps=20_000,
-        batch=8,
-        size=128,
-        learns=dict(all=2e-3),
-        losses=dict(image_l1=1.0, steps_transmission_l1=0.4, steps_light_l1=0.3),
-        optimizer=dict(name="muon", schedule="linear", warmup=0.01, weight_decay=0.08, clip=1.0, average=0.995),
+
+
+def photographed_haze() -> dict[str, Any]:
+    """Adds depth edges, fog that hides the distance, and a photographer's tone curve."""
+    lens = dict(vignette=(0.0, 0.2), black=(0.0, 0.07))
+    changes = dict(
+        none=dict(weight=8, black=(-0.03, 0.03)),
+        textbook_indoor=dict(weight=24),
+        textbook_outdoor=dict(weight=15),
+        distance=dict(lens, weight=12, gap=(0.0, 1.0), reach=0.22, dispersion=(0.0, 0.2), gloom=(0.0, 0.2)),
+        foreground=dict(weight=3, reach=0.15),
+        mist=dict(
+            weight=14,
+            density=(0.4, 2.2),
+            patchiness=(0.1, 0.65),
+            light=(0.7, 1.0),
+            warmth=(-0.55, 0.05),
+            cast=(0.0, 0.25),
+            ambience=(0.0, 0.4),
+            gloom=(0.0, 0.45),
+            dispersion=(0.0, 0.25),
+        ),
+        smoke=dict(weight=10, light=(0.42, 0.8), exposure=(0.6, 1.25), flatten=(0.5, 1.0)),
+        sand=dict(
+            weight=8,
+            density=(0.8, 5.0),
+            gap=(0.0, 0.8),
+            reach=0.3,
+            light=(0.6, 1.0),
+            warmth=(0.3, 1.4),
+            cast=(0.6, 0.7),
+            ambience=(0.2, 0.35),
+            vignette=(0.0, 0.35),
+            black=(0.0, 0.16),
+            exposure=(0.6, 1.15),
+        ),
     )
-    return ConfigDict(
-        dict(
-            model=dict(name="ipudn_lite"),
-            data=dict(haze=haze, augment=dict(window=(0.55, 1.0), turn=0.2, recolour=1.0), threads=1),
-            recipe=("main",),
-            stages=dict(main=stage),
-        )
+    haze = {name: plain | changes.get(name, {}) for name, plain in plain_haze().items()}
+    haze["flare"] = haze["none"] | dict(weight=4, scenes="indoor", black=(-0.16, 0.0))
+    haze["fog"] = haze["distance"] | dict(
+        dispersion=(0.0, 0.0),
+        weight=7,
+        density=(2.0, 5.5),
+        onset=(0.0, 1.3),
+        gap=(0.0, 0.3),
+        light=(0.45, 1.0),
+        warmth=(-0.25, 0.15),
     )
+    return haze

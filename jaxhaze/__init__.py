@@ -13,7 +13,10 @@ if TYPE_CHECKING:
     from jaxhaze.evaluation.score import evaluate
     from jaxhaze.export.verified import export_model
     from jaxhaze.inference.files import dehaze_files
-    from jaxhaze.inference.model import Model, dehaze, load
+    from jaxhaze.inference.loading import dehaze, load, saliency
+    from jaxhaze.inference.model import Model
+    from jaxhaze.inference.saliency import SaliencyModel
+    from jaxhaze.inference.saliency_files import saliency_files
     from jaxhaze.training.presets import get_config
     from jaxhaze.training.run import train
     from jaxhaze.weights.convert import convert
@@ -23,14 +26,17 @@ __version__ = "0.1.0"
 _HOMES = {
     "JaxhazeError": "errors",
     "Model": "inference.model",
+    "SaliencyModel": "inference.saliency",
     "convert": "weights.convert",
-    "dehaze": "inference.model",
+    "dehaze": "inference.loading",
     "dehaze_files": "inference.files",
     "evaluate": "evaluation.score",
     "export_model": "export.verified",
     "get_config": "training.presets",
-    "load": "inference.model",
+    "load": "inference.loading",
     "prepare": "data.tfds_builder",
+    "saliency": "inference.loading",
+    "saliency_files": "inference.saliency_files",
     "synthesize": "data.synthesis",
     "train": "training.run",
 }
@@ -38,6 +44,7 @@ _HOMES = {
 __all__ = [
     "JaxhazeError",
     "Model",
+    "SaliencyModel",
     "convert",
     "dehaze",
     "dehaze_files",
@@ -46,6 +53,8 @@ __all__ = [
     "get_config",
     "load",
     "prepare",
+    "saliency",
+    "saliency_files",
     "synthesize",
     "train",
 ]

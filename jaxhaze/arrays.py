@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from jaxtyping import Array, Float, Shaped
+from jaxtyping import Array, Float, Int, Shaped
 
 Images: TypeAlias = Float[Array, "batch height width 3"]
 Maps: TypeAlias = Float[Array, "batch height width 1"]
@@ -12,8 +12,13 @@ Colours: TypeAlias = Float[Array, "batch 1 1 3"]
 Scores: TypeAlias = Float[Array, " batch"]
 Scalar: TypeAlias = Float[Array, ""]
 
+#: Focal stacks, the nearest focus first, in floats or as stored; and how many slices of each are real.
+Stacks: TypeAlias = Shaped[Array, "batch slices _ _ 3"]
+Counts: TypeAlias = Int[Array, " batch"]
+
 #: One picture on the host, in the type that its file stores.
 Pixels: TypeAlias = Shaped[np.ndarray, "_ _ _"]
+Stack: TypeAlias = Shaped[np.ndarray, "slices _ _ 3"]
 
 ArrayT = TypeVar("ArrayT", Array, np.ndarray)
 

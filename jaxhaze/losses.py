@@ -19,6 +19,11 @@ def l1(a: Features, b: Features) -> Scalar:
     return jnp.abs(a - b).mean()
 
 
+def log_l2(a: Features, b: Features) -> Scalar:
+    """Falls as the mean of each picture's PSNR rises, up to about 35 dB. Hard pictures do not drown out the rest."""
+    return jnp.log1p(jnp.square(a - b).mean((1, 2, 3)) / 3e-4).mean()
+
+
 def l2(a: Features, b: Features) -> Scalar:
     return jnp.square(a - b).mean()
 
@@ -43,6 +48,11 @@ def perceptual(a: Features, b: Features, extract: Extractor, distance: Distance)
     """The sum over layers of the distance between features. One channel counts as grey."""
     a, b = (jnp.broadcast_to(x, (*x.shape[:3], 3)) for x in (a, lax.stop_gradient(b)))
     return jnp.stack([distance(x, y) for x, y in zip(extract(a), extract(b), strict=True)]).sum()
+
+
+def cross_entropy(logits: Features, truth: Features) -> Scalar:
+    """Between two classes, where `logits` is the second's score less the first's."""
+    return (jnp.logaddexp(0, logits) - truth * logits).mean()
 
 
 def judged_real(logits: Features) -> Scalar:

@@ -86,7 +86,9 @@ def _cubic(length: int, cells: int, span: Span) -> Matrix:
     x = jnp.abs(_centres(length, cells, span) - jnp.arange(-2, cells + 2)[None])
     weights = jnp.where(x < 1, ((a + 2) * x - a - 3) * x * x + 1, a * (x - 1) * jnp.minimum(x - 2, 0) ** 2)
     # Taps beyond the ends fall on the first and last cells.
-    return weights[:, 2:-2].at[:, 0].add(weights[:, :2].sum(1)).at[:, -1].add(weights[:, -2:].sum(1))
+    cell = jnp.arange(cells)[None]
+    before, after = (ends.sum(1, keepdims=True) for ends in (weights[:, :2], weights[:, -2:]))
+    return weights[:, 2:-2] + before * (cell == 0) + after * (cell == cells - 1)
 
 
 def _centres(length: int, cells: int, span: Span) -> Matrix:

@@ -10,8 +10,8 @@ import jaxhaze
 from jaxhaze import models
 from jaxhaze.models import layers
 from jaxhaze.models.convolution import Conv
-from jaxhaze.models.dehazer import Mode
 from jaxhaze.models.discriminator import JointDiscriminator
+from jaxhaze.models.mode import Mode
 from jaxhaze.weights.file import flatten, shapes_of
 
 rng = np.random.default_rng(0)

@@ -32,24 +32,34 @@ def dehaze(arguments: Namespace) -> int:
     return 1 if report.failed else 0
 
 
-def evaluate(arguments: Namespace) -> int:
-    from jaxhaze.evaluation.protocols import PROTOCOLS
+def saliency(arguments: Namespace) -> int:
+    jaxhaze.saliency_files(
+        arguments.image,
+        arguments.stack,
+        arguments.output,
+        jaxhaze.load(arguments.weights, **dict(arguments.set)),
+        overlay=arguments.overlay,
+        attention=arguments.attention,
+        overwrite=arguments.overwrite,
+    )
+    print(f"Wrote {', '.join(filter(None, (arguments.output, arguments.overlay, arguments.attention)))}")
+    return 0
 
+
+def evaluate(arguments: Namespace) -> int:
+    chosen = arguments.weights or (arguments.set and not arguments.predictions and "ipudn_lite")
     result = jaxhaze.evaluate(
         arguments.data,
-        None if arguments.predictions else jaxhaze.load(arguments.weights, **dict(arguments.set)),
+        jaxhaze.load(chosen, **dict(arguments.set)) if chosen else None,
         predictions=arguments.predictions,
         protocol=arguments.protocol,
         csv=arguments.csv,
         overwrite=arguments.overwrite,
     )
-    method = PROTOCOLS[result.protocol]
     if arguments.json:
-        print(json.dumps({**dataclasses.asdict(result), "method": method}))
+        print(json.dumps({**dataclasses.asdict(result), "method": result.method}))
     else:
-        scores = f"PSNR {result.psnr:.2f} dB, SSIM {result.ssim:.4f}, CIEDE2000 {result.ciede2000:.2f}"
-        print(f"{result.count} images: {scores}")
-        print(f"Protocol {result.protocol}: {method}")
+        print(f"{result}\nProtocol {result.protocol}: {result.method}")
     return 0
 
 
@@ -85,7 +95,7 @@ def synthesize(arguments: Namespace) -> int:
         disparity=arguments.disparity,
         overwrite=arguments.overwrite,
     )
-    print(f"Wrote {count} hazy pictures to {arguments.output}")
+    print(f"Wrote {count} examples to {arguments.output}")
     return 0
 
 

@@ -6,8 +6,9 @@ from typing import Any, NoReturn
 
 import jaxhaze
 
-_WEIGHTS = "ipudn_lite (the default), dark_channel, a weights file or a work directory"
-_DATA = "a folder of hazy and clear pictures, or of clear pictures and depth; or tfds:NAME"
+_OWN = "a weights file or a work directory"
+_WEIGHTS = f"ipudn_lite, dark_channel, dllf_lite, {_OWN}"
+_DATA = "a folder of hazy and clear pictures, of clear pictures and depth, or of light fields; or tfds:NAME"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -28,7 +29,9 @@ def parser() -> argparse.ArgumentParser:
     dehaze = command("dehaze", "dehaze photos, videos or folders of them")
     dehaze.add_argument("inputs", nargs="+", metavar="INPUT", help="a file, or a folder with its subfolders")
     dehaze.add_argument("-o", "--output", required=True, metavar="OUT", help="a file for one input, or a folder")
-    dehaze.add_argument("--weights", default="ipudn_lite", metavar="W", help=_WEIGHTS)
+    dehaze.add_argument(
+        "--weights", default="ipudn_lite", metavar="W", help=f"ipudn_lite (the default), dark_channel, {_OWN}"
+    )
     dehaze.add_argument(
         "--strength", type=float, default=1.0, metavar="S", help="0 does nothing, 1 is normal, 2 is the most"
     )
@@ -38,11 +41,21 @@ def parser() -> argparse.ArgumentParser:
     _settings(dehaze, "change the model, as in steps=3")
     _overwrite(dehaze)
 
-    evaluate = command("evaluate", "score a model, or saved predictions, on hazy and clear pairs")
-    evaluate.add_argument("data", metavar="DATA", help="a folder of hazy and clear pictures, or tfds:NAME")
+    saliency = command("saliency", "find the salient object in a light field")
+    saliency.add_argument("image", nargs="?", metavar="IMAGE", help="the all-focus image; by default one is composed")
+    saliency.add_argument("--stack", required=True, metavar="FOLDER|FILE.mat", help="the slices, nearest focus first")
+    saliency.add_argument("-o", "--output", required=True, metavar="MASK.png")
+    saliency.add_argument("--weights", default="dllf_lite", metavar="W", help=f"dllf_lite (the default), {_OWN}")
+    saliency.add_argument("--overlay", metavar="FILE", help="also write the image with all but the object dimmed")
+    saliency.add_argument("--attention", metavar="FILE", help="also write a plot of each slice's weight by step")
+    _settings(saliency, "change the model, as in steps=3")
+    _overwrite(saliency)
+
+    evaluate = command("evaluate", "score a model, or saved predictions, on hazy pictures or light fields")
+    evaluate.add_argument("data", metavar="DATA", help="a folder of pictures with their truths, or tfds:NAME")
     scored = evaluate.add_mutually_exclusive_group()
-    scored.add_argument("--weights", default="ipudn_lite", metavar="W", help=_WEIGHTS)
-    scored.add_argument("--predictions", metavar="DIR", help="results named like the hazy pictures")
+    scored.add_argument("--weights", metavar="W", help=f"{_WEIGHTS}; by default the bundled model")
+    scored.add_argument("--predictions", metavar="DIR", help="results named like the inputs")
     evaluate.add_argument("--protocol", default="rgb", choices=("rgb", "downsampled", "luma"), help="default: rgb")
     evaluate.add_argument("--csv", metavar="FILE", help="write each image's scores")
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
@@ -50,10 +63,12 @@ def parser() -> argparse.ArgumentParser:
     _overwrite(evaluate)
 
     train = command("train", "train a model; the same command again resumes")
-    train.add_argument("config", metavar="PRESET|CONFIG.py", help="ipudn_lite, finetune, ipudn, dcpdn, or another")
+    train.add_argument(
+        "config", metavar="PRESET|CONFIG.py", help="ipudn_lite, finetune, ipudn, dcpdn, dllf, or another"
+    )
     train.add_argument("--data", required=True, metavar="PATH", help=_DATA)
     train.add_argument("--workdir", required=True, metavar="DIR", help="where checkpoints, logs and weights go")
-    train.add_argument("--init", metavar="W", help="start from ipudn_lite, a weights file or a work directory")
+    train.add_argument("--init", metavar="W", help=f"start from a bundled model, {_OWN}")
     train.add_argument("--steps", type=int, metavar="N", help="scale the whole recipe to N steps")
     _settings(train, "change the config, as in stages.main.batch=32")
     many = train.add_argument_group("several hosts")
@@ -63,13 +78,15 @@ def parser() -> argparse.ArgumentParser:
     many.add_argument("--hosts", type=int, metavar="N", help="how many hosts there are")
     many.add_argument("--host", type=int, metavar="I", help="which this is, from 0")
 
-    synthesize = command("synthesize", "make a hazy data set from clear pictures with depth")
-    synthesize.add_argument("scenes", metavar="SCENES", help="a folder with clear/ and depth/ or disparity/")
+    synthesize = command("synthesize", "make hazy pictures or focal stacks from pictures with depth")
+    synthesize.add_argument(
+        "scenes", metavar="SCENES", help="a folder with depth/, and clear/ for haze or image/ for stacks"
+    )
     synthesize.add_argument("-o", "--output", required=True, metavar="OUT", help="the folder to write")
     synthesize.add_argument("--copies", type=int, default=1, metavar="N", help="hazy pictures of each scene")
     synthesize.add_argument("--seed", type=int, default=0)
     _disparity(synthesize)
-    _settings(synthesize, "change the haze, as in density=1,3")
+    _settings(synthesize, "change the haze or the stacks, as in density=1,3 or slices=8")
     _overwrite(synthesize)
 
     prepare = command("prepare", "pack a data set as TFDS, in sharded ArrayRecord files")
@@ -84,8 +101,8 @@ def parser() -> argparse.ArgumentParser:
     _overwrite(convert)
 
     export = command("export", "write a model in a form that runs elsewhere")
-    export.add_argument("weights", metavar="W", help="ipudn_lite, dark_channel, a weights file or a work directory")
-    export.add_argument("--format", required=True, choices=("safetensors", "stablehlo"))
+    export.add_argument("weights", metavar="W", help=_WEIGHTS)
+    export.add_argument("--format", required=True, choices=("safetensors", "stablehlo", "onnx", "savedmodel", "tflite"))
     export.add_argument("-o", "--output", required=True, metavar="OUT")
     export.add_argument("--size", type=_size, metavar="HEIGHTxWIDTH", help="fix the picture's size")
     _settings(export, "change the model, as in steps=3")

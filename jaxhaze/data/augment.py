@@ -17,6 +17,8 @@ class Augmentation(Settings):
     turn: float = Field(default=1.0, ge=0, le=1)
     #: How far the tone curve, saturation and white balance of clear scenes are varied.
     recolour: float = Field(default=0.0, ge=0)
+    #: Whether the depth of outdoor scenes is sharpened along the picture's edges, as a model's estimate needs.
+    sharpen_depth: bool = False
 
 
 def view(pictures: list[Pixels], size: int, settings: Augmentation, rng: np.random.Generator) -> list[np.ndarray]:

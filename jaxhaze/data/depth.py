@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxhaze.arrays import Pixels
 from jaxhaze.errors import JaxhazeError
+from jaxhaze.media.arrays import read_matlab, read_numpy
 from jaxhaze.media.image import read_photo
 from jaxhaze.media.pixels import colour_and_alpha, to_unit
 
@@ -18,7 +19,7 @@ _DEEPEST = 20
 def read_map(path: Path) -> Pixels:
     """The stored values, with one channel."""
     if path.suffix.lower() in ARRAY_SUFFIXES:
-        values = _read_array(path)
+        values = read_numpy(path) if path.suffix.lower() == ".npy" else read_matlab(path, "depth")
         values = values if values.ndim == 2 else np.squeeze(values)
         if values.ndim != 2 or values.dtype.kind not in "uif":
             raise JaxhazeError(f"{path} has {values.dtype} of shape {values.shape}, not one number for each pixel")
@@ -48,18 +49,3 @@ def depth_from_disparity(values: Pixels) -> Pixels:
     depth = 1 / np.maximum(disparity / (disparity.max() or 1), 1 / _DEEPEST)
     known = disparity > 0
     return (depth / np.max(depth, where=known, initial=1)).clip(0, 1)
-
-
-def _read_array(path: Path) -> np.ndarray:
-    import scipy.io
-
-    try:
-        if path.suffix.lower() == ".npy":
-            return np.load(path)
-        variables = scipy.io.loadmat(path)
-    except (ValueError, EOFError, OSError, NotImplementedError, scipy.io.matlab.MatReadError) as error:
-        raise JaxhazeError(f"cannot read {path} ({error})") from None
-    if "depth" not in variables:
-        found = ", ".join(name for name in variables if not name.startswith("__"))
-        raise JaxhazeError(f"{path} has no variable `depth`; it has {found}")
-    return variables["depth"]

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from jaxtyping import Float
 from PIL import Image
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from jaxhaze import physics
 from jaxhaze.media.pixels import from_unit, to_unit
@@ -21,6 +21,7 @@ Example: TypeAlias = dict[str, np.ndarray]
 
 # Logarithms of the colour gains along the line from blue haze, through grey, to dust.
 _WARM = np.array([0.35, 0.0, -0.65], np.float32)
+_BLUER = np.array([-1, 0, 1], np.float32).reshape(3, 1, 1)
 
 
 class Atmosphere(Settings):
@@ -41,8 +42,12 @@ class Atmosphere(Settings):
     perspective: Range = (1.0, 1.0)
     #: How far depth is blended toward one distance for everything.
     flatten: Range = (0.0, 0.0)
+    #: A gap that is opened at some depth, as behind a ridge or a near object, against the depth of the scene.
+    gap: Range = (0.0, 0.0)
     #: The standard deviation of a smooth field on the logarithm of the density.
     patchiness: Range = (0.0, 0.0)
+    #: The lowest transmission to be undone. Thicker haze partly stays, so that a model does not learn to darken skies.
+    reach: float = Field(default=0.0, ge=0, lt=1)
 
     #: The light's brightest channel, before `tint`.
     light: Range = (0.7, 1.0)
@@ -58,10 +63,19 @@ class Atmosphere(Settings):
     #: How much of its colour tints the scene and is to stay, as under street lamps.
     ambience: Range = (0.0, 0.0)
 
+    #: The share of its brightness that the scene loses against the light, as under a dull sky.
+    gloom: Range = (0.0, 0.0)
+    #: How much more than green blue is scattered, and red less, as a logarithm.
+    dispersion: Range = (0.0, 0.0)
+
     #: A factor on the brightness of both the scene and the light.
     exposure: Range = (1.0, 1.0)
     #: The encoding exponent. 1 mixes haze in stored values; 2.2 mixes it in linear light.
     gamma: Range = (1.0, 1.0)
+    #: The share of brightness that the corners lose, in both pictures.
+    vignette: Range = (0.0, 0.0)
+    #: The level that becomes black, in both pictures. Below 0 it is flare, which lifts the shadows.
+    black: Range = (0.0, 0.0)
     #: The standard deviation of sensor noise.
     noise: Range = (0.0, 0.0)
 
@@ -83,6 +97,9 @@ def add_weather(
     if onset := draw(atmosphere.onset):
         near = float(np.interp(onset, (0, 1, 2), (0, depth.min(), np.median(depth[::4, ::4]))))
         depth = (depth - near).clip(0, None) / max(1 - near, 0.3)
+    if any(atmosphere.gap):
+        gap, edge = draw(atmosphere.gap), float(np.quantile(depth[::4, ::4], draw((0.15, 0.7))))
+        depth = (depth + gap * ((depth - edge) / 0.03).clip(0, 1)) / (1 + gap)
     depth = depth ** draw(atmosphere.perspective)
     depth = depth + draw(atmosphere.flatten) * (0.6 - depth)
     patches = _field(depth.shape, int(rng.integers(2, 8)), draw(atmosphere.patchiness), rng)
@@ -96,11 +113,27 @@ def add_weather(
     exposure = draw(atmosphere.exposure)
     light = (exposure * light).clip(0, 1).reshape(3, 1, 1)
     clear = (exposure * clear * (light / light.max()) ** draw(atmosphere.ambience)).clip(0, 1)
-    lit_scene = clear * (light / light.mean()) ** draw(atmosphere.cast)
+    if any(atmosphere.gloom):
+        clear *= 1 - draw(atmosphere.gloom)
+    cast = (light / light.mean()) ** draw(atmosphere.cast)
     local_light = light * _field(depth.shape, 2, draw(atmosphere.unevenness), rng)
 
     gamma = draw(atmosphere.gamma)
-    hazy = physics.add_haze(lit_scene**gamma, transmission, local_light**gamma).clip(0, None) ** (1 / gamma)
+
+    def veiled(scene: np.ndarray, transmission: Grid, light: np.ndarray) -> np.ndarray:
+        return physics.add_haze(scene**gamma, transmission, light**gamma).clip(0, None) ** (1 / gamma)
+
+    spectrum = np.exp(draw(atmosphere.dispersion) * _BLUER) if any(atmosphere.dispersion) else 1
+    hazy = veiled(clear * cast, transmission**spectrum, local_light)
+    if atmosphere.reach:
+        undone = np.hypot(transmission, atmosphere.reach * (1 - transmission))
+        clear, transmission = veiled(clear, transmission / undone, local_light / cast).clip(0, 1), undone
+    if any(atmosphere.vignette):
+        shade = 1 - draw(atmosphere.vignette) * _from_centre(depth.shape)
+        hazy, clear, light = hazy * shade, clear * shade, light * shade.mean()
+    if any(atmosphere.black):
+        black = draw(atmosphere.black)
+        hazy, clear, light = (((x - black) / (1 - black)).clip(0, 1) for x in (hazy, clear, light))
     if noise := draw(atmosphere.noise):
         hazy += noise * rng.standard_normal(hazy.shape, np.float32)
     example = {
@@ -116,6 +149,12 @@ def _as_encoded(transmission: Grid, gamma: float) -> Grid:
     """The transmission that, applied to stored values, has the same effect on a typical tone."""
     tone = 0.4  # relative to the light
     return (1 - (1 - transmission * (1 - tone**gamma)) ** (1 / gamma)) / (1 - tone)
+
+
+def _from_centre(shape: tuple[int, ...]) -> Grid:
+    """The squared distance from the centre, which is 1 in the corners."""
+    rows, columns = (np.linspace(-1, 1, length, dtype=np.float32) ** 2 for length in shape)
+    return np.add.outer(rows, columns) / 2
 
 
 def _field(shape: tuple[int, ...], cells: int, deviation: float, rng: np.random.Generator) -> Grid:

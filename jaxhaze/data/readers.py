@@ -40,7 +40,7 @@ def aligned(pixels: Pixels, shape: tuple[int, ...], name: object, like: object) 
 
 def read_scene(clear: str, distance: str, disparity: bool) -> Arrays:
     picture, values = read_rgb(Path(clear)), depth.read_map(Path(distance))
-    _check_aspect(picture.shape, values.shape, clear, distance)
+    check_aspect(picture.shape, values.shape, clear, distance)
     folders = {name.casefold() for name in Path(distance).parts}
     if "nr-indoor" in folders:
         picture, values = _without_border(picture), _without_border(values)
@@ -53,7 +53,7 @@ def read_scene(clear: str, distance: str, disparity: bool) -> Arrays:
 def check_scene(clear: str, distance: str) -> None:
     is_array = distance.lower().endswith(depth.ARRAY_SUFFIXES)
     shape = depth.read_map(Path(distance)).shape if is_array else read_size(Path(distance))
-    _check_aspect(read_size(Path(clear)), shape, clear, distance)
+    check_aspect(read_size(Path(clear)), shape, clear, distance)
 
 
 def read_h5(path: str, headers_only: bool = False) -> Arrays:
@@ -96,7 +96,7 @@ def _without_border(pixels: Pixels) -> Pixels:
     return pixels[_BORDER:-_BORDER, _BORDER:-_BORDER]
 
 
-def _check_aspect(picture: tuple[int, ...], values: tuple[int, ...], clear: str, distance: str) -> None:
+def check_aspect(picture: tuple[int, ...], values: tuple[int, ...], clear: str, distance: str) -> None:
     if abs(values[0] * picture[1] / picture[0] - values[1]) > 1.5 + 0.02 * values[1]:
         raise JaxhazeError(
             f"{distance} is {values[1]}×{values[0]}, which is not the shape of {clear} at {picture[1]}×{picture[0]}"

@@ -10,17 +10,24 @@ import numpy as np
 
 #: Some of: `clear`, `hazy`, `transmission`, `light`, `depth` (in [0, 1], far is high), and
 #: `metres` (the distance that a depth of 1 stands for, or 0 if that is not known).
+#: A light field has `image`, `mask` if it is known, and `stack` or `depth`.
 Arrays: TypeAlias = dict[str, np.ndarray]
 
 #: What an example may know of its haze.
 LABELS = frozenset({"transmission", "light"})
+
+#: What a light field may know.
+MASK = frozenset({"mask"})
 
 CACHE_BYTES = 2**30
 
 
 @dataclasses.dataclass(frozen=True, slots=True, eq=False)
 class Record:
-    """A hazy picture with its clear one, or a clear picture with the depth to add haze to it."""
+    """A hazy picture with its clear one, or a clear picture with the depth to add haze to it.
+
+    A light field counts as paired if it has its stack, and not only the depth to render one.
+    """
 
     name: str
     #: Records of one scene stay on one side of the validation split.
@@ -31,6 +38,7 @@ class Record:
     read: Callable[[], Arrays]
     #: Reads as little as it can to find out whether the record is usable, and raises if not.
     check: Callable[[], None] = lambda: None
+    light_field: bool = False
 
 
 def _bytes(arrays: Arrays) -> int:

@@ -9,6 +9,7 @@ from pathlib import Path
 from tqdm.auto import tqdm
 
 from jaxhaze.data.layouts import find_records
+from jaxhaze.data.light_fields import find_light_fields, holds_light_fields
 from jaxhaze.data.records import Record
 from jaxhaze.errors import JaxhazeError, describe, listing
 from jaxhaze.media.files import PathName, is_remote
@@ -24,7 +25,8 @@ def open_data(source: PathName, disparity: bool = False) -> list[Record]:
 
         records = tfds_records(name)
     else:
-        records = find_records(Path(name), disparity)
+        find = find_light_fields if holds_light_fields(Path(name)) else find_records
+        records = find(Path(name), disparity)
         _check(records)
     logger.info("Found %s in %s.", _summary(records), name)
     return records
@@ -52,6 +54,8 @@ def _check(records: Sequence[Record]) -> None:
 def _summary(records: Sequence[Record]) -> str:
     pairs = [record for record in records if record.paired]
     scenes = [record for record in records if not record.paired]
+    if records[0].light_field:
+        return f"{len(records)} light fields ({len(pairs)} with focal stacks, {len(scenes)} with depth to render one)"
     parts = []
     if pairs:
         labelled = sum(bool(pair.labels) for pair in pairs)

@@ -12,6 +12,7 @@ from tqdm.auto import tqdm
 from jaxhaze.data.haze import Atmosphere, add_weather
 from jaxhaze.data.records import Record
 from jaxhaze.data.sources import open_data
+from jaxhaze.data.stack_synthesis import write_stacks
 from jaxhaze.errors import JaxhazeError
 from jaxhaze.media.files import PathName, refuse_existing
 from jaxhaze.media.image import Photo
@@ -21,7 +22,20 @@ from jaxhaze.media.table import write_table
 from jaxhaze.settings import parse
 
 # These would change the clear picture, or break I = J·t + A·(1 − t) between the files.
-_TRAINING_ONLY = ("exposure", "ambience", "cast", "gamma", "unevenness", "weight", "scenes")
+_TRAINING_ONLY = (
+    "exposure",
+    "ambience",
+    "cast",
+    "gamma",
+    "unevenness",
+    "reach",
+    "gloom",
+    "dispersion",
+    "vignette",
+    "black",
+    "weight",
+    "scenes",
+)
 
 
 def synthesize(
@@ -37,17 +51,23 @@ def synthesize(
     """Writes hazy/, clear/, trans/ and light.csv, and returns the number of hazy pictures.
 
     `haze` sets fields of `Atmosphere`. A picture depends only on them, the seed and its scene's name.
+    Light fields get focal stacks instead, for which `haze` may set `slices` and `blur`.
     """
     if copies < 1 or seed < 0:
         raise JaxhazeError("copies must be at least 1, and the seed at least 0")
     if unusable := [key for key in haze or {} if key in _TRAINING_ONLY]:
         raise JaxhazeError(f"{', '.join(unusable)} can be used only in training")
-    atmosphere, out = parse(Atmosphere, haze or {}), Path(output)
+    out = Path(output)
     if out.resolve().is_relative_to(Path(scenes).resolve()) or Path(scenes).resolve().is_relative_to(out.resolve()):
         raise JaxhazeError(f"{out} and {scenes} must not lie one inside the other")
     records = [record for record in open_data(scenes, disparity) if not record.paired]
     if not records:
         raise JaxhazeError(f"{scenes} has no clear pictures with depth")
+    if records[0].light_field:
+        if copies > 1:
+            raise JaxhazeError("a scene has one focal stack, so --copies is for haze only")
+        return write_stacks(records, haze or {}, out, overwrite)
+    atmosphere = parse(Atmosphere, haze or {})
     names = {record: [f"{record.name}_haze{copy}" for copy in range(1, copies + 1)] for record in records}
     refuse_existing(out / "light.csv", overwrite)
     for record in records:

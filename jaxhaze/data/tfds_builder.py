@@ -23,7 +23,7 @@ def prepare(data: PathName, name: str, data_dir: str | None = None, *, disparity
     records = open_data(data, disparity)
     if len({record.paired for record in records}) > 1:
         raise JaxhazeError(f"{data} has both pairs and pictures with depth; prepare each on its own")
-    named = type(name, (HazeBuilder,), {"name": name, "__module__": __name__}, skip_registration=True)
+    named = type(name, (RecordsBuilder,), {"name": name, "__module__": __name__}, skip_registration=True)
     builder = named(records, data_dir=data_dir, file_format="array_record")
     if builder.is_prepared():
         raise JaxhazeError(f"{builder.data_dir} exists; remove it or choose another name")
@@ -31,7 +31,7 @@ def prepare(data: PathName, name: str, data_dir: str | None = None, *, disparity
     return builder.data_dir
 
 
-class HazeBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
+class RecordsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """One split, "train", in the order of the names and scenes listed in the metadata."""
 
     VERSION = tfds.core.Version("1.0.0")
@@ -41,11 +41,20 @@ class HazeBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         super().__init__(**options)
 
     def _info(self) -> tfds.core.DatasetInfo:
-        def tensor(*shape: int | None) -> tfds.features.Tensor:
-            return tfds.features.Tensor(shape=shape, dtype=np.float32, encoding="zlib" if None in shape else "none")
+        def tensor(*shape: int | None, dtype: type = np.float32) -> tfds.features.Tensor:
+            return tfds.features.Tensor(shape=shape, dtype=dtype, encoding="zlib" if None in shape else "none")
 
         features = {"clear": tfds.features.Image()}
-        if not self._records[0].paired:
+        if (first := self._records[0]).light_field:
+            features = {"image": tfds.features.Image()}
+            if first.labels:
+                features["mask"] = tfds.features.Image(shape=(None, None, 1))
+            features |= (
+                {"stack": tensor(None, None, None, 3, dtype=np.uint8)}
+                if first.paired
+                else {"depth": tensor(None, None, 1)}
+            )
+        elif not first.paired:
             features |= {"depth": tensor(None, None, 1), "metres": tensor()}
         else:
             features["hazy"] = tfds.features.Image()
@@ -53,28 +62,33 @@ class HazeBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
                 features |= {"transmission": tensor(None, None, 1), "light": tensor(1, 1, 3)}
         return tfds.core.DatasetInfo(
             builder=self,
-            description="Pictures for training and scoring dehazers, prepared by jaxhaze.",
+            description="Pictures for training and scoring, prepared by jaxhaze.",
             features=tfds.features.FeaturesDict(features),
             metadata=tfds.core.MetadataDict(),
             disable_shuffling=True,
         )
 
     def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
+        self.info.metadata["light_fields"] = self._records[0].light_field
         self.info.metadata["records"] = [[r.name, r.scene, r.indoor] for r in self._records]
         return {"train": self._generate_examples()}
 
     def _generate_examples(self) -> Iterator[tuple[int, dict[str, Any]]]:
         for index, record in enumerate(self._records):
             arrays = record.read()
-            yield (
-                index,
-                {k: _png(arrays[k]) if k in ("clear", "hazy") else to_unit(arrays[k]) for k in self.info.features},
-            )
+            yield index, {name: _encoded(name, arrays[name]) for name in self.info.features}
+
+
+def _encoded(name: str, array: np.ndarray) -> Any:
+    if name == "stack":
+        return array
+    return _png(array) if name in ("clear", "hazy", "image", "mask") else to_unit(array)
 
 
 def _png(pixels: np.ndarray) -> io.BytesIO:
     # TFDS needs TensorFlow to encode an array, but takes an encoded file as it is.
     file = io.BytesIO()
-    Image.fromarray(convert(pixels, np.uint8)).save(file, "png", compress_level=3)
+    pixels = convert(pixels, np.uint8)
+    Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, "png", compress_level=3)
     file.seek(0)
     return file

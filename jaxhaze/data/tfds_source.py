@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from jaxhaze.data import depth
-from jaxhaze.data.records import LABELS, Arrays, Record
+from jaxhaze.data.records import LABELS, MASK, Arrays, Record
 from jaxhaze.errors import JaxhazeError
 
 # The names that sets in the catalogue, such as nyu_depth_v2, have for our arrays.
@@ -32,6 +32,8 @@ def tfds_records(source: str) -> list[Record]:
     info = builder.info
     if info.file_format != tfds.core.FileFormat.ARRAY_RECORD or "train" not in info.splits:
         raise JaxhazeError(f"{source} needs a train split prepared with file_format='array_record'")
+    if (info.metadata or {}).get("light_fields"):
+        return _light_fields(builder)
     names = {ours: name for ours, known in _FEATURES.items() for name in reversed(known) if name in info.features}
     if "clear" not in names or not {"hazy", "depth"} & names.keys():
         raise JaxhazeError(f"{source} needs clear pictures with hazy ones or depth, but has {', '.join(info.features)}")
@@ -43,6 +45,19 @@ def tfds_records(source: str) -> list[Record]:
     return [
         Record(name, scene, paired, frozenset(labels), inside, functools.partial(_read, examples, index, names))
         for index, (name, scene, inside) in enumerate(listed)
+    ]
+
+
+def _light_fields(builder: Any) -> list[Record]:
+    examples, features = builder.as_data_source("train"), builder.info.features
+
+    def read(index: int) -> Arrays:
+        return {name: np.atleast_3d(array) for name, array in examples[index].items()}
+
+    paired, labels = "stack" in features, MASK & set(features)
+    return [
+        Record(name, scene, paired, labels, False, functools.partial(read, index), light_field=True)
+        for index, (name, scene, _) in enumerate(builder.info.metadata["records"])
     ]
 
 

@@ -10,7 +10,7 @@ from jaxhaze.errors import JaxhazeError, listing
 from jaxhaze.media.files import visible_files
 from jaxhaze.media.image import FORMATS
 
-_ENDING = re.compile(r"[_-](dehazed|dehaze|out|output|pred|result)$", re.IGNORECASE)
+_ENDING = re.compile(r"[_-](dehazed|dehaze|out|output|pred|result|sal|saliency)$", re.IGNORECASE)
 
 
 def find_predictions(folder: Path, names: Sequence[str]) -> dict[str, Path]:

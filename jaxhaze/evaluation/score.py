@@ -16,7 +16,10 @@ from jaxhaze.data.sources import open_data
 from jaxhaze.errors import JaxhazeError
 from jaxhaze.evaluation.predictions import find_predictions
 from jaxhaze.evaluation.protocols import PROTOCOLS, score
-from jaxhaze.inference.model import Model, load
+from jaxhaze.evaluation.saliency import SaliencyEvaluation, score_light_fields
+from jaxhaze.inference.loading import for_haze, for_saliency
+from jaxhaze.inference.model import Model
+from jaxhaze.inference.saliency import SaliencyModel
 from jaxhaze.media.files import PathName, refuse_existing
 from jaxhaze.media.image import read_rgb
 from jaxhaze.media.pixels import convert
@@ -34,28 +37,51 @@ class Evaluation:
     protocol: str
     images: list[dict[str, Any]] = dataclasses.field(repr=False)
 
+    @property
+    def method(self) -> str:
+        return PROTOCOLS[self.protocol]
+
+    def __str__(self) -> str:
+        return f"{self.count} images: PSNR {self.psnr:.2f} dB, SSIM {self.ssim:.4f}, CIEDE2000 {self.ciede2000:.2f}"
+
 
 def evaluate(
     data: PathName,
-    model: Model | None = None,
+    model: Model | SaliencyModel | None = None,
     *,
     predictions: PathName | None = None,
     protocol: str = "rgb",
     csv: PathName | None = None,
     overwrite: bool = False,
-) -> Evaluation:
-    """Scores a model (by default the bundled one) or a folder of predictions against the clear pictures."""
+) -> Any:
+    """Scores a model (by default the bundled one) or a folder of predictions against the truth.
+
+    Returns an `Evaluation`, or a `SaliencyEvaluation` if the data are light fields.
+    """
     if protocol not in PROTOCOLS:
         raise JaxhazeError(f"unknown protocol {protocol!r}; choose from {', '.join(PROTOCOLS)}")
     if model and predictions:
         raise JaxhazeError("give a model or predictions, not both")
     if csv:
         refuse_existing(Path(csv), overwrite)
-    pairs = [record for record in open_data(data) if record.paired]
-    if not pairs:
+    records, folder = open_data(data), Path(predictions) if predictions else None
+    result: Evaluation | SaliencyEvaluation
+    if records[0].light_field:
+        if not records[0].labels:
+            raise JaxhazeError(f"{data} has no masks to score against")
+        if protocol != "rgb":
+            raise JaxhazeError(f"the protocol {protocol} is for hazy pictures, and {data} holds light fields")
+        result = score_light_fields(records, folder or for_saliency(model))
+    elif pairs := [record for record in records if record.paired]:
+        result = _score_pairs(pairs, _from_files(folder, pairs) if folder else _from_model(for_haze(model)), protocol)
+    else:
         raise JaxhazeError(f"{data} has no hazy pictures; `jaxhaze synthesize` makes them from depth")
-    predict = _from_files(Path(predictions), pairs) if predictions else _from_model(model or load())
+    if csv:
+        write_table(Path(csv), result.images)
+    return result
 
+
+def _score_pairs(pairs: Sequence[Record], predict: Callable[[Record, Pixels], Pixels], protocol: str) -> Evaluation:
     rows = []
     for pair in tqdm(pairs, unit="image", leave=False, disable=None):
         arrays = pair.read()
@@ -64,8 +90,6 @@ def evaluate(
             rows.append({"name": pair.name, **score(result, truth, protocol), "protocol": protocol})
         except JaxhazeError as error:
             raise JaxhazeError(f"{pair.name}: {error}") from None
-    if csv:
-        write_table(Path(csv), rows)
     psnr, ssim, ciede2000 = (statistics.fmean(row[name] for row in rows) for name in ("psnr", "ssim", "ciede2000"))
     return Evaluation(len(rows), psnr, ssim, ciede2000, protocol, rows)
 

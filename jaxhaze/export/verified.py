@@ -1,56 +1,80 @@
 """Writing an export, and trying it before it is given its name."""
 
-from collections.abc import Callable
+import importlib
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 import jax
 import numpy as np
 
 from jaxhaze.errors import JaxhazeError
-from jaxhaze.export import stablehlo
-from jaxhaze.inference.model import Model, load
+from jaxhaze.export.program import Program, trial
+from jaxhaze.inference.loading import load
+from jaxhaze.inference.model import Model
+from jaxhaze.inference.saliency import SaliencyModel
 from jaxhaze.media.files import PathName, atomically, refuse_existing
 
-FORMATS = ("safetensors", "stablehlo")
+#: Each format, and the extra that installs its converter.
+FORMATS = {"safetensors": None, "stablehlo": None, "onnx": "onnx", "savedmodel": "tensorflow", "tflite": "tensorflow"}
 
 TOLERANCE = 1e-3
 
+#: The export is tried on a picture of its size, in one piece.
+MAX_FIXED_PIXELS = 50_000_000
+
 
 def export_model(
-    model: Model,
+    model: Model | SaliencyModel,
     output: PathName,
     format: str,
     *,
     size: tuple[int, int] | None = None,
     overwrite: bool = False,
 ) -> float:
-    """Returns the largest difference between the reloaded export and `model.dehaze` on a test picture.
+    """Returns the largest difference between the reloaded export and the model on a test picture.
 
     `size` fixes the height and width. Nothing is left behind if the export fails.
     """
-    if format not in FORMATS:
-        raise JaxhazeError(f"cannot export {format}; the formats are {', '.join(FORMATS)}")
-    if size and min(size) < 1:
-        raise JaxhazeError("the height and width must be at least 1")
-    refuse_existing(Path(output), overwrite)
-    picture = _test_picture(*size or (75, 101))
-    reloaded: Callable[..., Any]
-    with atomically(Path(output)) as partial, jax.default_matmul_precision("highest"):
-        if format == "safetensors":
-            model.save(partial)
-            reloaded = load(partial).dehaze
+    path = Path(output)
+    _check(path, format, size, overwrite)
+    writer = None if format == "safetensors" else _writer(format)
+    program = Program.of(model, size) if writer else None
+    with atomically(path) as partial, jax.default_matmul_precision("highest"):
+        inputs, expected = trial(model, *size or (75, 101))
+        if writer:
+            writer.write(program, partial)
+            result = writer.reload(partial)(*inputs)
         else:
-            stablehlo.write(model, partial, size)
-            reloaded = stablehlo.reload(partial)
-        difference = float(np.abs(reloaded(picture) - model.dehaze(picture)).max())
+            model.save(partial)
+            _, result = trial(load(partial), *size or (75, 101))
+        difference = float(np.abs(result - expected).max())
         if not difference <= TOLERANCE:
             raise JaxhazeError(f"the export differs from the model by {difference:.2g}, so it was not kept")
     return difference
 
 
-def _test_picture(height: int, width: int) -> np.ndarray:
-    """Coloured squares under haze that thickens upward."""
-    squares = np.random.default_rng(0).random((height // 6 + 1, width // 6 + 1, 3)).repeat(6, 0).repeat(6, 1)
-    transmission = np.linspace(0.3, 0.8, height)[:, None, None]
-    return (squares[None, :height, :width] * transmission + 0.85 * (1 - transmission)).astype(np.float32)
+def _check(path: Path, format: str, size: tuple[int, int] | None, overwrite: bool) -> None:
+    if format not in FORMATS:
+        raise JaxhazeError(f"cannot export {format}; the formats are {', '.join(FORMATS)}")
+    if size and not (min(size) >= 1 and size[0] * size[1] <= MAX_FIXED_PIXELS):
+        raise JaxhazeError(f"the size must be at least 1x1, and at most {MAX_FIXED_PIXELS // 10**6} megapixels")
+    if format == "tflite" and not size:
+        raise JaxhazeError("TFLite holds a model at one size; give it with --size HEIGHTxWIDTH")
+    if format != "savedmodel" or not path.exists():
+        refuse_existing(path, overwrite)
+    elif not path.is_dir() or {child.name for child in path.iterdir()} - _SAVED_MODEL:
+        raise JaxhazeError(f"{path} exists and holds more than a SavedModel; give a new folder")
+    elif any(path.iterdir()) and not overwrite:
+        raise JaxhazeError(f"{path} exists; pass --overwrite to replace it")
+
+
+_SAVED_MODEL = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
+
+
+def _writer(format: str) -> ModuleType:
+    try:
+        return importlib.import_module(f"jaxhaze.export.{format}")
+    except ModuleNotFoundError as error:
+        raise JaxhazeError(
+            f'{format} needs {error.name}; install it with: pip install "jaxhaze[{FORMATS[format]}]"'
+        ) from None

@@ -13,7 +13,8 @@ from jaxhaze.inference.compiling import compiled
 from jaxhaze.inference.small_copy import small_copy
 from jaxhaze.inference.tiles import Tile, fixed_tiles, overlapping_cuts
 from jaxhaze.media.pixels import colour_and_alpha, from_unit, to_unit
-from jaxhaze.models.dehazer import Dehazer, Mode
+from jaxhaze.models.dehazer import Dehazer
+from jaxhaze.models.mode import Mode
 from jaxhaze.resample import Window
 
 Stored = Shaped[Array | np.ndarray, "batch _ _ _"]

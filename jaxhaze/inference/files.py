@@ -16,7 +16,8 @@ from tqdm.auto import tqdm
 from jaxhaze.errors import JaxhazeError, describe
 from jaxhaze.inference import plan
 from jaxhaze.inference.engine import Result
-from jaxhaze.inference.model import Model, check_strength, load
+from jaxhaze.inference.loading import for_haze
+from jaxhaze.inference.model import Model, check_strength
 from jaxhaze.inference.plan import Job
 from jaxhaze.media.files import PathName, atomically, refuse_existing
 from jaxhaze.media.image import Photo, read_photo
@@ -66,7 +67,7 @@ def dehaze_files(
     report.kept = [job.target for job in jobs if not missing[job]]
     pending = {job: paths for job, paths in missing.items() if paths}
     if pending:
-        _Batch(model or load(), strength, save_haze, pending, report).run()
+        _Batch(for_haze(model), strength, save_haze, pending, report).run()
     return report
 
 

@@ -1,7 +1,5 @@
-"""A loaded model: what `jaxhaze.load` returns."""
+"""A loaded dehazer."""
 
-import functools
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +15,7 @@ from jaxhaze.inference import inputs
 from jaxhaze.inference.engine import Engine, Result, as_stored
 from jaxhaze.media.files import PathName
 from jaxhaze.models.dehazer import Dehazed
-from jaxhaze.weights.file import Weights, check_tensors, flatten, shapes_of, write_weights
-from jaxhaze.weights.sources import DEFAULT, find_weights
+from jaxhaze.weights.file import Weights, write_weights
 
 MAX_STRENGTH = 2.0
 
@@ -70,40 +67,6 @@ class Model:
         return self.engine.restore(pixels, estimate, float(strength), with_transmission)
 
 
-def load(weights: PathName = DEFAULT, **settings: Any) -> Model:
-    """Loads a bundled model by name, a weights file or a work directory.
-
-    `settings` change fields of the model's config that need no other weights, such as `steps`.
-    """
-    return Model(_reconfigured(find_weights(weights), settings))
-
-
-def dehaze(image: Any, strength: float = 1.0) -> Any:
-    """Dehazes with the bundled model. The result has the shape and type of `image`.
-
-    >>> dehaze(np.full((48, 64, 3), 200, np.uint8)).shape
-    (48, 64, 3)
-    """
-    return _default_model().dehaze(image, strength)
-
-
 def check_strength(strength: float) -> None:
     if not 0 <= strength <= MAX_STRENGTH:
         raise JaxhazeError(f"strength must be from 0 to {MAX_STRENGTH:g}, not {strength}")
-
-
-@functools.cache
-def _default_model() -> Model:
-    return load()
-
-
-def _reconfigured(weights: Weights, settings: Mapping[str, Any]) -> Weights:
-    if not settings:
-        return weights
-    config = models.complete({**weights.config, **settings})
-    needed = flatten(shapes_of(config))
-    try:
-        check_tensors({name: x for name, x in flatten(weights.variables).items() if name in needed}, needed)
-    except JaxhazeError:
-        raise JaxhazeError(f"these weights do not fit a model with {', '.join(settings)} changed") from None
-    return Weights(config, weights.variables)

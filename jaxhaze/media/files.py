@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -46,11 +47,16 @@ def refuse_existing(path: Path, overwrite: bool) -> None:
 
 @contextlib.contextmanager
 def atomically(path: Path) -> Iterator[Path]:
-    """Yields a hidden name with the same extension, which becomes `path` if all goes well."""
+    """Yields a hidden name with the same extension, for a file or a folder that becomes `path` if all goes well."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".jaxhaze-{uuid.uuid4().hex[:12]}{path.suffix}")
+    displaced = partial.with_name(f"{partial.name}.old")
     try:
         yield partial
+        if partial.is_dir() and path.is_dir():  # only an empty folder can be replaced in one move
+            path.replace(displaced)
         partial.replace(path)
     finally:
+        for folder in filter(Path.is_dir, (partial, displaced)):
+            shutil.rmtree(folder)
         partial.unlink(missing_ok=True)

@@ -17,6 +17,8 @@ from jaxhaze.settings import Settings, parse
 _MODELS = {
     "dark_channel": "jaxhaze.models.dark_channel:DarkChannel",
     "dcpdn": "jaxhaze.models.dcpdn:Dcpdn",
+    "dllf": "jaxhaze.models.dllf:Dllf",
+    "dllf_lite": "jaxhaze.models.dllf_lite:DllfLite",
     "ipudn": "jaxhaze.models.ipudn:Ipudn",
     "ipudn_lite": "jaxhaze.models.ipudn_lite:IpudnLite",
 }
@@ -26,6 +28,10 @@ def build(config: Mapping[str, Any]) -> Any:
     """Makes the module that `{"name": ..., field: value, ...}` describes."""
     fields = complete(config)
     return pkgutil.resolve_name(_MODELS[fields.pop("name")])(**fields)
+
+
+def finds_saliency(config: Mapping[str, Any]) -> bool:
+    return "stack" in build(config).inputs
 
 
 def complete(config: Mapping[str, Any]) -> dict[str, Any]:

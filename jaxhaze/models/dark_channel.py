@@ -6,9 +6,9 @@ from jax import lax
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from jaxhaze.arrays import Images, Maps
-from jaxhaze.models.dehazer import Mode
 from jaxhaze.models.guided import GuidedDehazer, Haze, fit_haze
 from jaxhaze.models.layers import darkest_channel
+from jaxhaze.models.mode import Mode
 
 
 class DarkChannel(GuidedDehazer):

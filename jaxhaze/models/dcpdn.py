@@ -11,9 +11,10 @@ from jaxhaze import physics
 from jaxhaze.arrays import Colours, Features, Images
 from jaxhaze.models.convolution import GAN_INIT, Conv
 from jaxhaze.models.dcpdn_light import LightUNet
-from jaxhaze.models.dehazer import INFERENCE, Dehazed, Dehazer, Mode
+from jaxhaze.models.dehazer import Dehazed, Dehazer
 from jaxhaze.models.dense_pyramid import STRIDE, DensePyramid, PyramidHead
 from jaxhaze.models.layers import join, leaky_relu, pad_to_multiple
+from jaxhaze.models.mode import INFERENCE, Mode
 from jaxhaze.models.normalisation import Norm
 from jaxhaze.resample import Window, enlarge, shrink
 

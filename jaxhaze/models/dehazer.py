@@ -3,9 +3,11 @@
 from typing import ClassVar, NamedTuple
 
 import flax.linen as nn
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxhaze.arrays import Images, Tree
+from jaxhaze.models.mode import INFERENCE, Mode
 from jaxhaze.resample import Window, shrink
 
 
@@ -22,30 +24,14 @@ class Dehazed(NamedTuple):
         return steps[-1]._replace(steps=tuple(steps))
 
 
-class Mode(NamedTuple):
-    """How a model is run, as opposed to what it is. The default is inference."""
-
-    #: The top-level parts that use batch statistics and dropout.
-    training: tuple[str, ...] = ()
-    #: The mapped axis over which the batch is spread.
-    axis: str | None = None
-    #: The type that networks compute in. Weights, physics and results stay in float32.
-    dtype: str = "float32"
-    #: Whether a loop recomputes its activations for the gradient, to save memory.
-    remat: bool = False
-    #: False lets a model leave out all but its last step, which is quicker to trace.
-    every_step: bool = True
-
-
-INFERENCE = Mode()
-
-
 class Dehazer(nn.Module):
     """A model in two halves, so that a photo of any size fits in memory.
 
     `estimate` sees the whole picture, as a small copy. `restore` works at full size, on any tile.
     """
 
+    #: The entries of a batch that the model is called with.
+    inputs: ClassVar[tuple[str, ...]] = ("hazy",)
     #: How far `restore` looks beyond a pixel, and what a tile's position must be a multiple of.
     halo: ClassVar[int] = 0
     alignment: ClassVar[int] = 1
@@ -53,6 +39,11 @@ class Dehazer(nn.Module):
     def __call__(self, hazy: Images, mode: Mode = INFERENCE) -> Dehazed:
         small = shrink(hazy, self.working_shape(*hazy.shape[1:3]))
         return self.restore(hazy, self.estimate(small, mode), mode=mode)
+
+    @nn.nowrap
+    def blank_inputs(self) -> tuple[Array, ...]:
+        """Enough to make the variables with."""
+        return (jnp.zeros((1, 64, 64, 3)),)
 
     @nn.nowrap
     def working_shape(self, height: int, width: int) -> tuple[int, int]:

@@ -14,7 +14,9 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from jaxhaze import physics
 from jaxhaze.arrays import Colours, Images, Maps
-from jaxhaze.models.dehazer import INFERENCE, Dehazed, Dehazer, Mode
+from jaxhaze.models.dehazer import Dehazed, Dehazer
+from jaxhaze.models.layers import darkest_channel
+from jaxhaze.models.mode import INFERENCE, Mode
 from jaxhaze.resample import Window, box_mean, enlarge
 
 # Training has a lower floor than inference, because an estimate below the floor cannot learn.
@@ -24,9 +26,10 @@ _BLACK = 0.03
 
 
 class Haze(NamedTuple):
-    """Transmission as slope × brightness + offset, the light, and a white balance for the result."""
+    """Transmission as slope · `guides` + offset, the light, and a white balance for the result."""
 
-    slope: Float[Array, "batch rows columns 1"]
+    #: For the first guide alone, or for both.
+    slope: Float[Array, "batch rows columns guides"]
     offset: Float[Array, "batch rows columns 1"]
     light: Colours
     gain: Colours
@@ -64,6 +67,12 @@ class GuidedDehazer(Dehazer):
         return Dehazed.after([_remove(hazy, haze, window, *floors) for haze in estimate])
 
 
+def guides(images: Images) -> tuple[Maps, Maps]:
+    """What transmission may follow from pixel to pixel: brightness, and how far the darkest channel is below it."""
+    brightness = _brightness(images)
+    return brightness, brightness - darkest_channel(images)
+
+
 def fit_haze(images: Images, transmission: Maps, light: Colours, gain: Colours, radius: int, softness: float) -> Haze:
     """Fits the guided filter's lines. Brightness variance below `softness` is not an edge."""
     guide = _brightness(images)
@@ -76,8 +85,10 @@ def fit_haze(images: Images, transmission: Maps, light: Colours, gain: Colours, 
 
 
 def _remove(hazy: Images, haze: Haze, window: Window | None, floor: float, colour_floor: float) -> Dehazed:
-    slope, offset = enlarge(haze.slope, hazy, window), enlarge(haze.offset, hazy, window)
-    transmission = jnp.clip(slope * _brightness(hazy) + offset, floor, 1)
+    transmission = enlarge(haze.offset, hazy, window)
+    for slope, guide in zip(jnp.split(haze.slope, haze.slope.shape[-1], -1), guides(hazy), strict=False):
+        transmission += enlarge(slope, hazy, window) * guide
+    transmission = jnp.clip(transmission, floor, 1)
     if colour_floor > floor:
         shade = _brightness(hazy) * (haze.light / (_brightness(haze.light) + 1e-6))
         colour = (hazy - shade) / jnp.maximum(transmission, colour_floor)
@@ -94,8 +105,12 @@ def _without_frame(small: Images) -> Images:
         length = lit.shape[1]
         # One line more on each side, because a border may fill only a part of it.
         first, last = lit.argmax(1)[:, None] + 1, length - 2 - lit[:, ::-1].argmax(1)[:, None]
-        lines = jnp.clip(jnp.arange(length)[None], jnp.minimum(first, last), last).clip(0)
-        small = jnp.take_along_axis(small, jnp.expand_dims(lines, across), axis, mode="clip")
+        first = jnp.minimum(first, last)
+        line = jnp.expand_dims(jnp.arange(length)[None], across)
+        for end, beyond in ((first, jnp.less), (last, jnp.greater)):
+            end = jnp.expand_dims(jnp.maximum(end, 0), across)
+            # A masked sum, because not every export format can gather.
+            small = jnp.where(beyond(line, end), (small * (line == end)).sum(axis, keepdims=True), small)
     return small
 
 

@@ -9,11 +9,12 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from jaxhaze.arrays import Colours, Features, Images
 from jaxhaze.models.convolution import UNIFORM_INIT
-from jaxhaze.models.dehazer import INFERENCE, Dehazed, Dehazer, Mode
+from jaxhaze.models.dehazer import Dehazed, Dehazer
 from jaxhaze.models.dense_pyramid import DensePyramid
 from jaxhaze.models.ipudn_light import SMALLEST_SIDE, LightNetwork
 from jaxhaze.models.ipudn_loop import Progress, Turn
 from jaxhaze.models.layers import Memory, imagenet_normalised, scanned
+from jaxhaze.models.mode import INFERENCE, Mode
 from jaxhaze.models.normalisation import Norm
 from jaxhaze.resample import Window, enlarge
 

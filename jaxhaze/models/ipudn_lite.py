@@ -1,7 +1,8 @@
 """IPUDN's idea at a size that two cores can train.
 
 A U-Net makes first estimates of transmission and light on a grid of 4×4 blocks. A ConvLSTM loop
-then looks at the picture that those estimates give, and updates both.
+then looks at the picture that those estimates give, and updates both. Two parts are optional:
+ImageNet features for the U-Net, and a last layer that fits the transmission to the edges.
 """
 
 from typing import Annotated, NamedTuple
@@ -16,9 +17,21 @@ from jaxhaze import physics
 from jaxhaze.arrays import Features, Images, Tree
 from jaxhaze.errors import JaxhazeError
 from jaxhaze.models.convolution import Conv
-from jaxhaze.models.dehazer import Mode
-from jaxhaze.models.guided import GuidedDehazer, Haze, fit_haze
-from jaxhaze.models.layers import ConvLSTM, Memory, blocks, darkest_channel, global_mean, join, repeat_pixels, scanned
+from jaxhaze.models.guided import GuidedDehazer, Haze, fit_haze, guides
+from jaxhaze.models.layers import (
+    ConvLSTM,
+    Memory,
+    Residual,
+    blocks,
+    darkest_channel,
+    global_mean,
+    join,
+    repeat_pixels,
+    scanned,
+)
+from jaxhaze.models.mobilenet import FEATURE_SIZE, MobileNet
+from jaxhaze.models.mode import Mode
+from jaxhaze.resample import box_mean
 
 BLOCK = 4
 _ZEROS = nn.initializers.zeros
@@ -51,6 +64,10 @@ class IpudnLite(GuidedDehazer):
     memory_width: PositiveInt = 8
     steps: NonNegativeInt = 3
     lstm: bool = True
+    #: Whether the U-Net also sees the features of a MobileNet.
+    imagenet: bool = False
+    #: The width of `Edges`, or 0 for the guided filter alone.
+    edge_width: NonNegativeInt = 0
 
     @nn.compact
     def estimates(self, small: Images, mode: Mode) -> list[Haze]:
@@ -58,13 +75,36 @@ class IpudnLite(GuidedDehazer):
             raise JaxhazeError(f"model.size must be a multiple of {multiple}, not {self.size}")
         grid, training = _summarise(small), bool(mode.training)
         features = _describe(grid).astype(mode.dtype)
-        first, scene = Estimator(self.widths, self.loop_width, name="estimator")(features)
+        hints = []
+        if self.imagenet:
+            levels = MobileNet(min(3, len(self.widths)), name="encoder")(small.astype(mode.dtype))
+            hints = Adapter(self.widths, name="adapter")(levels)
+        first, scene = Estimator(self.widths, self.loop_width, name="estimator")(features, hints)
         history = [first]
         if self.steps:
             loop = scanned(Update, self.steps, mode.remat)(self.lstm, training, name="loop")
             _, updates = loop((first, Memory.empty(scene, self.memory_width)), (grid, scene))
             history += [Logits(*(x[step] for x in updates)) for step in range(self.steps)]
-        return [_to_haze(grid, logits, training) for logits in (history if mode.every_step else history[-1:])]
+        hazes = [_to_haze(grid, logits, training) for logits in (history if mode.every_step else history[-1:])]
+        if self.edge_width:
+            transmission = _as_given(history[-1], training).bounded()[0]
+            context = join(features, scene, *hints[:1])
+            hazes[-1] = Edges(self.edge_width, training, name="edges")(hazes[-1], transmission, grid, context)
+        return hazes
+
+
+class Adapter(nn.Module):
+    """Turns ImageNet features into additions to the U-Net's levels."""
+
+    widths: tuple[int, ...]
+
+    @nn.compact
+    def __call__(self, levels: list[Features]) -> list[Features]:
+        hints = []
+        for level, (x, width) in enumerate(zip(levels, self.widths, strict=False)):
+            x = nn.silu(Conv(2 * width, 1, name=f"mix{level}")(x / FEATURE_SIZE))
+            hints.append(Conv(width, 1, kernel_init=_ZEROS, name=f"hint{level}")(x))
+        return hints
 
 
 class Estimator(nn.Module):
@@ -74,11 +114,11 @@ class Estimator(nn.Module):
     loop_width: int
 
     @nn.compact
-    def __call__(self, x: Features) -> tuple[Logits, Features]:
+    def __call__(self, x: Features, hints: list[Features]) -> tuple[Logits, Features]:
         skips = []
         for level, width in enumerate(self.widths):
             x = Conv(width, 1, name=f"down{level}")(blocks(x, 2) if level else x)
-            x = Residual(name=f"encode{level}")(x)
+            x = Residual(name=f"encode{level}")(x + hints[level] if level < len(hints) else x)
             skips.append(x)
 
         summary = _normalise(join(*map(global_mean, skips)))
@@ -128,11 +168,27 @@ class Update(nn.Module):
         return (logits, memory), logits
 
 
-class Residual(nn.Module):
+class Edges(nn.Module):
+    """Corrects the guided filter's lines, which spread a depth edge over five blocks and so leave a halo."""
+
+    width: int
+    training: bool
+
     @nn.compact
-    def __call__(self, x: Features) -> Features:
-        width = x.shape[-1]
-        return x + Conv(width, name="second", kernel_init=_ZEROS)(nn.silu(Conv(width, name="first")(x)))
+    def __call__(self, haze: Haze, transmission: Features, grid: Blocks, context: Features) -> Haze:
+        centre = join(*guides(grid.mean))
+        slope, offset = _as_given((haze.slope, haze.offset), self.training)
+        misfit = transmission - (slope * centre[..., :1] + offset)
+        view = join(4 * transmission - 2, 10 * misfit, jnp.tanh(slope)).astype(context.dtype)
+        x = Residual(name="mix")(Conv(self.width, 1, name="view")(join(view, context)))
+        x = Conv(3, 1, kernel_init=_ZEROS, name="lines")(x).astype(jnp.float32)
+        # Clear air is left exactly as it is.
+        x *= jnp.clip(3 * (1 - box_mean(transmission, 1)), 0, 1)
+        shift, tilt = x[..., :1] / 4, x[..., 1:]
+        return haze._replace(
+            slope=join(haze.slope, jnp.zeros_like(haze.slope)) + tilt,
+            offset=haze.offset + shift - (tilt * centre).sum(-1, keepdims=True),
+        )
 
 
 def _as_given(estimate: Tree, training: bool) -> Tree:

@@ -34,6 +34,15 @@ class ConvLSTM(nn.Module):
         return Memory(nn.sigmoid(o) * jnp.tanh(cell), cell)
 
 
+class Residual(nn.Module):
+    """Two 3×3 convolutions, which start by adding nothing."""
+
+    @nn.compact
+    def __call__(self, x: Features) -> Features:
+        width = x.shape[-1]
+        return x + Conv(width, name="second", kernel_init=nn.initializers.zeros)(nn.silu(Conv(width, name="first")(x)))
+
+
 def scanned(step: type[nn.Module], length: int, remat: bool = False) -> type[nn.Module]:
     """Repeats `step(carry, constants) -> (carry, output)` with shared weights."""
     return nn.scan(

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import flax.linen as nn
 
 from jaxhaze.arrays import Features
-from jaxhaze.models.dehazer import Mode
+from jaxhaze.models.mode import Mode
 
 EPSILON = 1e-5
 

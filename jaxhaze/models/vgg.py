@@ -1,5 +1,7 @@
 """The convolutions of VGG-16 and VGG-19 (Simonyan and Zisserman, 2015)."""
 
+from collections.abc import Mapping
+
 import flax.linen as nn
 
 from jaxhaze.arrays import Features, Images
@@ -15,11 +17,13 @@ class Vgg(nn.Module):
     taps: tuple[str, ...]
 
     @nn.compact
-    def __call__(self, images: Images) -> list[Features]:
-        x, found = imagenet_normalised(images), {}
+    def __call__(self, images: Images, additions: Mapping[str, Features] | None = None) -> list[Features]:
+        """`additions` are added at the taps that they are named for."""
+        x, found, additions = imagenet_normalised(images), {}, additions or {}
         for block, widths in enumerate(self.blocks, 1):
             x = max_pool(x, 2, padding=0) if block > 1 else x
             for layer, width in enumerate(widths, 1):
-                found[f"conv{block}_{layer}"] = x = Conv(width, name=f"conv{block}_{layer}")(x)
-                found[f"relu{block}_{layer}"] = x = nn.relu(x)
+                conv, relu = f"conv{block}_{layer}", f"relu{block}_{layer}"
+                found[conv] = x = Conv(width, name=conv)(x) + additions.get(conv, 0)
+                found[relu] = x = nn.relu(x) + additions.get(relu, 0)
         return [found[tap] for tap in self.taps]

@@ -12,6 +12,8 @@ from pydantic import (
     model_validator,
 )
 
+from jaxhaze.data.augment import Augmentation
+from jaxhaze.data.haze import Atmosphere
 from jaxhaze.data.pipeline import DataSettings
 from jaxhaze.settings import Settings
 from jaxhaze.training.objective import TERMS
@@ -33,16 +35,21 @@ class Stage(Settings):
     accumulate: PositiveInt = 1
     #: The side of the square crops.
     size: int = Field(ge=16)
-    #: The peak learning rate of each part of the model that learns. "all" covers those not named.
-    learns: dict[str, PositiveFloat] = Field(min_length=1)
+    #: These replace `data.haze` and `data.augment` for this stage.
+    haze: dict[str, Atmosphere] | None = None
+    augment: Augmentation | None = None
+    #: The peak learning rate of each part of the model that learns. "all" covers those not named; 0 freezes.
+    learns: dict[str, NonNegativeFloat] = Field(min_length=1)
     #: The weight of each term of the objective.
     losses: dict[str, NonNegativeFloat]
     optimizer: OptimizerSettings = OptimizerSettings()
     #: False runs the learning parts as at inference, with stored statistics and no dropout.
     batch_statistics: bool = True
     adversary: Adversary | None = None
+    #: If above 0, each batch is also learned with its picture moved this far to raise the loss (FGSM).
+    perturbation: float = Field(default=0.0, ge=0, le=1)
     #: What validation measures, how many times after the start, and which weights go on.
-    metric: Literal["psnr", "transmission_ssim", "light_mse"] = "psnr"
+    metric: Literal["psnr", "transmission_ssim", "light_mse", "mask_mae"] = "psnr"
     validations: PositiveInt = 10
     keep: Literal["last", "best"] = "last"
 
@@ -95,6 +102,11 @@ class Config(Settings):
         if self.needs_perceptual and not self.perceptual:
             raise ValueError("a perceptual term needs the `perceptual` section")
         return self
+
+    def data_for(self, stage: Stage) -> DataSettings:
+        return self.data.model_copy(
+            update={"haze": stage.haze or self.data.haze, "augment": stage.augment or self.data.augment}
+        )
 
     @property
     def needs_perceptual(self) -> bool:

@@ -50,6 +50,7 @@ class Job:
         init = init or config.init
         earlier = find_weights(init) if init else None
         records = open_data(data)
+        recipe.check_task(config, records)
         training, held_out = split(records, config.data.held_out)
         config = presets.scaled(recipe.within_labels(config, pipeline.known_labels(records)), steps)
         recipe.check_batches(config)
@@ -76,7 +77,8 @@ class Job:
     def fingerprints(self) -> dict[str, int | None]:
         """The data's is from every name and one picture's brightness, so a set may move but not be swapped."""
         names = sorted(record.name for record in (*self.training, *self.held_out))
-        summary = "\n".join([*names, f"{self.training[0].read()['clear'].mean():.0f}"])
+        picture = self.training[0].read()["image" if self.training[0].light_field else "clear"]
+        summary = "\n".join([*names, f"{picture.mean():.0f}"])
         return {
             "data": zlib.crc32(summary.encode(errors="surrogateescape")),
             "init": checksum(flatten(self.earlier.variables)) if self.earlier else None,

@@ -56,7 +56,7 @@ class Loop:
 
     def _run_stage(self, name: str, trainer: Trainer, start: int, variables: Tree) -> Tree:
         stage, end = trainer.stage, start + trainer.stage.steps
-        validator = Validator(trainer.model, stage, self.job.held_out, self.job.config.data)
+        validator = Validator(trainer.model, stage, self.job.held_out, self.job.config.data_for(stage))
 
         def validate(step: int, state: State, best: Best | None) -> Best | None:
             weights = jax.device_get(trainer.weights(state))
@@ -108,7 +108,7 @@ class Loop:
         return best.variables if best else jax.device_get(trainer.weights(state))
 
     def _batches(self, name: str, trainer: Trainer, steps_done: int) -> Generator[dict[str, np.ndarray]]:
-        stage, data = trainer.stage, self.job.config.data
+        stage, data = trainer.stage, self.job.config.data_for(trainer.stage)
         seed = zlib.crc32(f"{self.job.config.seed} {name}".encode())
         examples = pipeline.examples(self.job.training, data, stage.size, seed)
         first, count = steps_done * stage.accumulate, (stage.steps - steps_done) * stage.accumulate

@@ -1,10 +1,11 @@
 """Objectives: weighted sums of named terms.
 
 A term is named TARGET_DISTANCE, as in `image_l1` or `transmission_ssim`, or is `adversarial`.
+Those for saliency are `mask`, `all_focus_mask` and `focal_mask`.
 """
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -25,12 +26,12 @@ class Critics(NamedTuple):
 
 
 class Term(NamedTuple):
-    loss: Callable[[Dehazed, Batch, Critics], Scalar]
+    loss: Callable[[Any, Batch, Critics], Scalar]
     #: The entries of the batch that it reads besides `hazy` and `clear`.
     labels: tuple[str, ...] = ()
 
 
-def total(weights: Mapping[str, float], result: Dehazed, batch: Batch, critics: Critics) -> dict[str, Scalar]:
+def total(weights: Mapping[str, float], result: Any, batch: Batch, critics: Critics) -> dict[str, Scalar]:
     """Each term's value, and their weighted sum under "loss"."""
     values = {name: TERMS[name].loss(result, batch, critics) for name in weights}
     return {"loss": jnp.stack([weights[name] * value for name, value in values.items()]).sum(), **values}
@@ -60,6 +61,7 @@ _TARGETS: dict[str, tuple[Callable[[Dehazed, Batch], Comparisons], tuple[str, ..
 _DISTANCES: dict[str, Callable[[Features, Features, Critics], Scalar]] = {
     "l1": lambda a, b, _: losses.l1(a, b),
     "l2": lambda a, b, _: losses.l2(a, b),
+    "log_l2": lambda a, b, _: losses.log_l2(a, b),
     "ssim": lambda a, b, _: losses.dissimilarity(*jnp.broadcast_arrays(a, b)),
     "edge_l1": lambda a, b, _: losses.edge_l1(a, b),
     "gradient_l2": lambda a, b, _: losses.gradient_l2(a, b),
@@ -81,6 +83,21 @@ def _adversarial(result: Dehazed, batch: Batch, critics: Critics) -> Scalar:
     return losses.judged_real(critics.discriminator(judged(result.transmission, result.image)))
 
 
+def _mask_term(field: str) -> Term:
+    def loss(result: Any, batch: Batch, _: Critics) -> Scalar:
+        logits = getattr(result, field)
+        return jnp.zeros(()) if logits is None else losses.cross_entropy(logits, batch["mask"])
+
+    return Term(loss, ("mask",))
+
+
+HAZE_TERMS = {f"{target}_{distance}": _term(target, distance) for target in _TARGETS for distance in _DISTANCES}
+HAZE_TERMS["adversarial"] = Term(_adversarial, ("transmission",))
+MASK_TERMS = {
+    "mask": _mask_term("logits"),
+    "all_focus_mask": _mask_term("all_focus"),
+    "focal_mask": _mask_term("focal"),
+}
+
 #: A config file may add terms of its own to this table.
-TERMS = {f"{target}_{distance}": _term(target, distance) for target in _TARGETS for distance in _DISTANCES}
-TERMS["adversarial"] = Term(_adversarial, ("transmission",))
+TERMS = HAZE_TERMS | MASK_TERMS

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -14,9 +14,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
 from jaxhaze import losses
-from jaxhaze.arrays import Features, Scalar, Tree
+from jaxhaze.arrays import Features, Images, Scalar, Tree
 from jaxhaze.errors import JaxhazeError
-from jaxhaze.models.dehazer import Dehazed, Dehazer, Mode
+from jaxhaze.models.dehazer import Dehazed
+from jaxhaze.models.mode import Mode
 from jaxhaze.training import objective, optimizers
 from jaxhaze.training.config import Config, Stage
 from jaxhaze.training.objective import Batch, Critics
@@ -27,6 +28,11 @@ AXIS = "batch"
 def replicated(tree: Tree) -> Tree:
     """On this host's devices as the mapped step leaves its state, which saves compiling it twice."""
     return jax.device_put(tree, NamedSharding(Mesh(jax.local_devices(), (AXIS,)), PartitionSpec()))
+
+
+def perturbed(images: Images, gradient: Images, distance: float) -> Images:
+    """The fast gradient sign method's adversarial example."""
+    return jnp.clip(images + distance * jnp.sign(gradient), 0, 1)
 
 
 class Player(NamedTuple):
@@ -47,7 +53,7 @@ class State(NamedTuple):
 class Trainer:
     """One stage's pure functions."""
 
-    model: Dehazer
+    model: Any
     config: Config
     stage: Stage
     parts: tuple[str, ...]
@@ -56,6 +62,8 @@ class Trainer:
     def __post_init__(self) -> None:
         if unknown := sorted(self.stage.learns.keys() - {"all", *self.parts}):
             raise JaxhazeError(f"the model has no part {', '.join(unknown)} to learn; it has {', '.join(self.parts)}")
+        if not self._rates:
+            raise JaxhazeError("a stage needs a part that learns at a rate above zero")
 
     def start(self, variables: Tree) -> State:
         model = Player(variables, self._optimizer.init(self._learning(variables)))
@@ -83,9 +91,12 @@ class Trainer:
         mode = Mode(training, AXIS, self.config.dtype, self.config.remat)
         rngs = {"dropout": jax.random.fold_in(jax.random.key(self.config.seed), state.passes)}
 
-        def loss(params: Tree) -> tuple[Scalar, tuple[dict[str, Array], Tree, Player | None]]:
+        name, *others = self.model.inputs
+
+        def loss(params: Tree, picture: Images) -> tuple[Scalar, tuple[dict[str, Array], Tree, Player | None]]:
+            inputs = picture, *(batch[other] for other in others)
             result, statistics = self.model.apply(
-                _with_params(variables, params), batch["hazy"], mode, rngs=rngs, mutable=["batch_stats"]
+                _with_params(variables, params), *inputs, mode, rngs=rngs, mutable=["batch_stats"]
             )
             # The adversary moves first, on the same pass of the model.
             adversary, report = state.adversary, {}
@@ -96,7 +107,14 @@ class Trainer:
             return report["loss"], (report, statistics, adversary)
 
         learning = self._learning(variables)
-        gradients, (report, statistics, adversary) = jax.grad(loss, has_aux=True)(learning)
+        wanted = (0, 1) if self.stage.perturbation else (0,)
+        (gradients, *uphill), (report, statistics, adversary) = jax.grad(loss, wanted, True)(learning, batch[name])
+        if uphill:
+            more, (second, *_) = jax.grad(loss, has_aux=True)(
+                learning, perturbed(batch[name], *uphill, self.stage.perturbation)
+            )
+            gradients = jax.tree.map(lambda a, b: (a + b) / 2, gradients, more)
+            report["perturbed_loss"] = second["loss"]
         gradients, report = lax.pmean((gradients, report), AXIS)
         model = _updated(state.model, self._optimizer, learning, gradients, statistics)
         report |= {"gradient_norm": optax.tree.norm(gradients), "interrupted": lax.pmax(interrupted, AXIS)}

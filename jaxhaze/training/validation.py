@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,6 @@ from jaxhaze import metrics
 from jaxhaze.arrays import Pixels, Scores, Tree
 from jaxhaze.data import pipeline
 from jaxhaze.data.records import Record
-from jaxhaze.models.dehazer import Dehazer
 from jaxhaze.training.config import Stage
 from jaxhaze.training.objective import Batch
 
@@ -21,7 +21,7 @@ _PSNR_CEILING = 45.0
 
 
 class Validator:
-    def __init__(self, model: Dehazer, stage: Stage, records: Sequence[Record], data: pipeline.DataSettings) -> None:
+    def __init__(self, model: Any, stage: Stage, records: Sequence[Record], data: pipeline.DataSettings) -> None:
         self._model, self._metric, self._data = model, stage.metric, data
         # One seed for every run, so that their scores can be compared.
         self._examples = pipeline.examples(records, data, stage.size, seed=0)
@@ -40,22 +40,27 @@ class Validator:
 
     def merit(self, scores: dict[str, float]) -> float:
         """The stage's metric, signed so that more is better."""
-        return -scores[self._metric] if self._metric == "light_mse" else scores[self._metric]
+        return -scores[self._metric] if self._metric in ("light_mse", "mask_mae") else scores[self._metric]
 
     def _score_batch(self, variables: Tree, batch: Batch) -> tuple[dict[str, Scores], Array]:
-        result = self._model.bind(variables)(batch["hazy"])
-        first = result.steps[0]
+        inputs = [batch[name] for name in self._model.inputs]
+        result = self._model.bind(variables)(*inputs)
         score: dict[str, Scores]
         # Only what a stage is judged on is shown, so that the rest of the model is never run.
-        if self._metric == "transmission_ssim":
+        if self._metric == "mask_mae":
+            score = {self._metric: jnp.abs(result.mask - batch["mask"]).mean((1, 2, 3))}
+            pictures = [result.mask, batch["mask"]]
+        elif self._metric == "transmission_ssim":
+            first = result.steps[0]
             score = {self._metric: metrics.ssim(*jnp.broadcast_arrays(first.transmission, batch["transmission"]))}
             pictures = [first.transmission, batch["transmission"]]
         elif self._metric == "light_mse":
+            first = result.steps[0]
             score = {self._metric: jnp.square(first.light - batch["light"]).mean((1, 2, 3))}
             pictures = [first.light, batch["light"]]
         else:
             images = {"psnr": result.image.clip(0, 1), "hazy_psnr": batch["hazy"]}
             score = {name: metrics.psnr(x, batch["clear"]).clip(max=_PSNR_CEILING) for name, x in images.items()}
             pictures = [result.transmission, result.light, *(step.image for step in result.steps), batch["clear"]]
-        rows = jnp.concatenate(jnp.broadcast_arrays(batch["hazy"], *pictures), 2)
+        rows = jnp.concatenate(jnp.broadcast_arrays(inputs[0], *pictures), 2)
         return score, rows.reshape(-1, *rows.shape[2:]).clip(0, 1)

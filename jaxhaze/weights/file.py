@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -65,7 +64,7 @@ def read_weights(path: Path, trusted: bool = False) -> Weights:
 def shapes_of(config: Mapping[str, Any]) -> Tree:
     """The shapes of a model's variables, found without computing anything."""
     model = models.build(config)
-    return jax.eval_shape(lambda: model.init(jax.random.key(0), jnp.zeros((1, 64, 64, 3))))
+    return jax.eval_shape(lambda: model.init(jax.random.key(0), *model.blank_inputs()))
 
 
 def check_tensors(found: Mapping[str, np.ndarray], expected: Mapping[str, Any]) -> None:

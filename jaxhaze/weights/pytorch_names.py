@@ -18,6 +18,14 @@ DENSENET: Rules = (
     (r"(?:trans_block|transition)([123])\.(norm|conv)", r"down\1_\2"),
 )
 
+MOBILENET: Rules = (
+    (r"conv_stem", "stem"),
+    (r"blocks\.0\.0\.conv_pw", "block0_0/project"),
+    (r"blocks\.(\d)\.(\d)\.conv_pw", r"block\1_\2/expand"),
+    (r"blocks\.(\d)\.(\d)\.conv_dw", r"block\1_\2/depthwise"),
+    (r"blocks\.(\d)\.(\d)\.conv_pwl", r"block\1_\2/project"),
+)
+
 
 def within(rules: Rules, theirs: str, ours: str) -> Rules:
     return [(theirs + pattern, ours + path) for pattern, path in rules]
@@ -94,6 +102,22 @@ def with_gates_joined(tensors: Tensors) -> dict[str, np.ndarray]:
         if all(name in joined and joined[name].shape == joined[names[0]].shape for name in names):
             joined[f"conv_gates.0.{leaf}"] = np.concatenate([joined.pop(name) for name in names])
     return joined
+
+
+def with_norms_folded(tensors: Tensors) -> dict[str, np.ndarray]:
+    """The convolutions of timm's MobileNetV2, each with the batch normalisation that follows it folded in."""
+    folded = {}
+    for block in {name.removesuffix("bn1.weight") for name in tensors if name.endswith("bn1.weight")}:
+        order = {"": ["conv_stem"], "blocks.0.0.": ["conv_dw", "conv_pw"]}.get(
+            block, ["conv_pw", "conv_dw", "conv_pwl"]
+        )
+        for index, conv in enumerate(order, 1):
+            if (kernel := tensors.get(f"{block}{conv}.weight")) is not None:
+                norm = f"{block}bn{index}."
+                scale = tensors[norm + "weight"] / np.sqrt(tensors[norm + "running_var"] + 1e-5)
+                folded[f"{block}{conv}.weight"] = kernel * scale[:, None, None, None]
+                folded[f"{block}{conv}.bias"] = tensors[norm + "bias"] - tensors[norm + "running_mean"] * scale
+    return folded
 
 
 def _variable(path: str, leaf: str, tensor: np.ndarray) -> tuple[str, np.ndarray]:

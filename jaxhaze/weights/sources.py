@@ -7,8 +7,8 @@ from jaxhaze.errors import JaxhazeError
 from jaxhaze.media.files import PathName, is_remote
 from jaxhaze.weights.file import Weights, read_weights
 
-DEFAULT = "ipudn_lite"
-BUNDLED = (DEFAULT, "dark_channel")
+DEFAULT, DEFAULT_SALIENCY = "ipudn_lite", "dllf_lite"
+BUNDLED = (DEFAULT, "dark_channel", DEFAULT_SALIENCY)
 
 #: In a work directory: the result of a finished run, and the weights at its latest save.
 FINAL, LATEST = "weights.safetensors", "latest.safetensors"

@@ -1,0 +1,49 @@
+"""Writing rendered focal stacks to disk, in the raw layout of the published sets."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+from tqdm.auto import tqdm
+
+from jaxhaze.data.focus import BLUR, MAX_SLICES, SLICES, render_stack
+from jaxhaze.data.records import Record
+from jaxhaze.errors import JaxhazeError
+from jaxhaze.media.files import refuse_existing
+from jaxhaze.media.image import Photo
+from jaxhaze.media.image_writer import write_photo
+from jaxhaze.media.pixels import convert
+from jaxhaze.settings import Settings, parse
+
+
+class Rendering(Settings):
+    slices: int = Field(default=SLICES, ge=1, le=MAX_SLICES)
+    blur: float = Field(default=BLUR, ge=0, le=1)
+
+
+def write_stacks(records: Sequence[Record], settings: Mapping[str, Any], out: Path, overwrite: bool) -> int:
+    """Writes allfocus/, focalstack/ and, where there are masks, GT/. Returns the number of scenes."""
+    rendering = parse(Rendering, settings)
+
+    def slice_path(record: Record, index: int) -> Path:
+        return out / "focalstack" / f"{record.name}__refocus_{index:02}.png"
+
+    def paths(record: Record) -> list[Path]:
+        folders = ("allfocus", "GT") if record.labels else ("allfocus",)
+        slices = [slice_path(record, index) for index in range(rendering.slices)]
+        return [*slices, *(out / folder / f"{record.name}.png" for folder in folders)]
+
+    for record in records:
+        for path in paths(record):
+            refuse_existing(path, overwrite)
+        if (spare := slice_path(record, rendering.slices)).exists():
+            raise JaxhazeError(f"{spare} is from a longer stack, and would become part of this one; use a new folder")
+    for record in tqdm(records, unit="scene", disable=None):
+        arrays = record.read()
+        stack = render_stack(arrays["image"], arrays["depth"], rendering.slices, rendering.blur)
+        pictures = [*stack, *(convert(arrays[name], np.uint8) for name in ("image", *record.labels))]
+        for path, picture in zip(paths(record), pictures, strict=True):
+            write_photo(path, Photo(picture))
+    return len(records)

@@ -1,0 +1,59 @@
+"""A light field's files to a mask, and to pictures that explain it."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from jaxhaze.data.readers import check_aspect
+from jaxhaze.data.stack_files import find_stack, read_stack
+from jaxhaze.errors import JaxhazeError
+from jaxhaze.inference import saliency_pictures
+from jaxhaze.inference.loading import for_saliency
+from jaxhaze.inference.saliency import Finding, SaliencyModel
+from jaxhaze.media.files import PathName, refuse_existing
+from jaxhaze.media.image import FORMATS, Photo, read_rgb
+from jaxhaze.media.image_writer import write_photo
+from jaxhaze.media.pixels import convert
+
+
+def saliency_files(
+    image: PathName | None,
+    stack: PathName,
+    output: PathName,
+    model: SaliencyModel | None = None,
+    *,
+    overlay: PathName | None = None,
+    attention: PathName | None = None,
+    overwrite: bool = False,
+) -> Finding:
+    """Writes the mask at the image's size. `stack` is a folder of slices or a .mat file."""
+    model, picture = for_saliency(model), Path(image) if image else None
+    pixels = read_rgb(picture) if picture else None
+    paths = find_stack(Path(stack), picture)
+    _check_outputs([Path(path) for path in (output, overlay, attention) if path], [*paths, picture], overwrite)
+    slices = read_stack(paths)
+    # Packed stacks are squashed to a square, whatever the image's shape.
+    if pixels is not None and slices.shape[1] != slices.shape[2]:
+        check_aspect(pixels.shape, slices.shape[1:], str(picture), str(paths[0]))
+
+    finding = model.analyse(pixels, slices)
+    results = {output: convert(finding.mask[..., None], np.uint8)}
+    if overlay:
+        results[overlay] = saliency_pictures.overlay(finding)
+    if attention:
+        results[attention] = saliency_pictures.attention_plot(finding, slices)
+    for path, result in results.items():
+        write_photo(Path(path), Photo(result, FORMATS[Path(path).suffix.lower()]))
+    return finding
+
+
+def _check_outputs(outputs: list[Path], sources: list[Path | None], overwrite: bool) -> None:
+    if len({os.path.realpath(path) for path in outputs}) < len(outputs):
+        raise JaxhazeError("the mask, the overlay and the attention plot each need a name of their own")
+    for path in outputs:
+        if path.suffix.lower() not in FORMATS:
+            raise JaxhazeError(f"{path} must end in .png, .jpg, .tif, .webp or .bmp")
+        if path.exists() and any(source and path.samefile(source) for source in sources):
+            raise JaxhazeError(f"{path} is one of the inputs; choose another name")
+        refuse_existing(path, overwrite)

@@ -1,0 +1,178 @@
+"""DLLF (Wang, Piao, Li, Zhang and Lu, 2019): the salient object, from an all-focus image and a focal stack."""
+
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal, NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+from pydantic import Field, PositiveInt
+
+from jaxhaze.arrays import Counts, Features, Images, Maps, Stacks
+from jaxhaze.media.pixels import to_unit
+from jaxhaze.models.convolution import Conv
+from jaxhaze.models.layers import ConvLSTM, Memory, global_mean, imagenet_normalised, scanned
+from jaxhaze.models.mode import INFERENCE, Mode
+from jaxhaze.models.vgg import Vgg
+from jaxhaze.resample import enlarge, shrink
+
+SliceFeatures = Float[Array, "batch slices _ _ _"]
+Present = Bool[Array, "batch slices"]
+
+
+class Salient(NamedTuple):
+    """The log odds that each pixel is salient: merged, and from each stream. A missing stream gives None."""
+
+    logits: Maps
+    all_focus: Maps
+    focal: Maps | None
+    #: The weight of each of the model's slices at each step.
+    attention: Float[Array, "batch steps slices"] | None
+
+    @property
+    def mask(self) -> Maps:
+        return nn.sigmoid(self.logits)
+
+
+class TwoStreams(nn.Module):
+    """What DLLF does with its two streams' features, whichever networks make them."""
+
+    inputs: ClassVar[tuple[str, ...]] = ("image", "stack", "count")
+
+    size: Annotated[int, Field(ge=32, multiple_of=32)] = 256
+    #: Longer stacks are sampled evenly.
+    slices: PositiveInt = 12
+    width: PositiveInt = 64
+    steps: PositiveInt = 4
+    fusion: Literal["recurrent", "attention", "late", "all_focus"] = "recurrent"
+
+    def streams(self, image: Images, stack: Stacks, present: Present) -> tuple[Features, SliceFeatures | None]:
+        raise NotImplementedError
+
+    @nn.nowrap
+    def blank_inputs(self) -> tuple[Array, ...]:
+        return jnp.zeros((1, 32, 32, 3)), jnp.zeros((1, 1, 32, 32, 3)), jnp.ones(1, jnp.int32)
+
+    @nn.compact
+    def __call__(self, image: Images, stack: Stacks, count: Counts, mode: Mode = INFERENCE) -> Salient:
+        """Only the first `count` slices of each stack matter. The rest are padding, and may hold anything."""
+        square = (self.size, self.size)
+        stack, present = _fitted(stack, count, self.slices)
+        stack = apart(shrink(together(to_unit(stack)), square), self.slices)
+        small = shrink(image, square)
+        whole, sliced = self.streams(small.astype(mode.dtype), stack.astype(mode.dtype), present)
+
+        def head(features: Features, name: str) -> Maps:
+            classes = Conv(2, name=name)(features).astype(jnp.float32)
+            return enlarge(enlarge(classes[..., 1:] - classes[..., :1], small), image)
+
+        all_focus = head(whole, "head")
+        if sliced is None:
+            return Salient(all_focus, all_focus, None, None)
+        fused, attention = self._fuse(_masked(sliced, present), present, mode)
+        focal = head(fused, "focal_head")
+        return Salient(all_focus + focal, all_focus, focal, attention)
+
+    def _fuse(self, sliced: SliceFeatures, present: Present, mode: Mode) -> tuple[Features, Array | None]:
+        if self.fusion == "late":
+            return slice_mean(sliced, present), None
+        # This does not change from step to step, so it is convolved once.
+        joined = Conv(self.width, name="joined")(as_channels(sliced))
+        if self.fusion == "attention":
+            fused, weights = Attention(name="attention")(joined, sliced, present)
+            return fused, weights[:, None]
+        loop = scanned(Step, self.steps, mode.remat)(name="loop")
+        memory, weights = loop(Memory.empty(joined, self.width), (joined, sliced, present))
+        return memory.hidden, weights.swapaxes(0, 1)
+
+
+class Dllf(TwoStreams):
+    """The paper's model, on two VGGs. "early" and "layerwise" feed the stack into the all-focus stream."""
+
+    fusion: Literal["recurrent", "attention", "late", "all_focus", "early", "layerwise"] = "recurrent"  # type: ignore[assignment]
+    #: The convolutions in each block, and the first block's width. (2, 2, 3, 3, 3) is VGG-16.
+    layers: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (2, 2, 4, 4, 4)
+    vgg_width: PositiveInt = 64
+
+    def streams(self, image: Images, stack: Stacks, present: Present) -> tuple[Features, SliceFeatures | None]:
+        blocks = tuple((self.vgg_width * min(2**i, 8),) * count for i, count in enumerate(self.layers))
+        ends = tuple(f"relu{block}_{count}" for block, count in enumerate(self.layers, 1))
+        additions, sliced = {}, None
+        if self.fusion == "early":
+            # With the image's own first convolution, this is one convolution of all the inputs joined.
+            joined = as_channels(_masked(apart(imagenet_normalised(together(stack)), self.slices), present))
+            additions = {"conv1_1": Conv(self.vgg_width, use_bias=False, name="early")(joined)}
+        elif self.fusion != "all_focus":
+            levels = Vgg(blocks, ends, name="focal_encoder")(together(stack))
+            if self.fusion == "layerwise":
+                additions = {
+                    end: slice_mean(apart(x, self.slices), present) for end, x in zip(ends, levels, strict=True)
+                }
+            else:
+                sliced = apart(Merge(self.width, name="focal_merge")(levels[2:]), self.slices)
+        return Merge(self.width, name="merge")(Vgg(blocks, ends, name="encoder")(image, additions)[2:]), sliced
+
+
+class Merge(nn.Module):
+    """Sums the levels at the size of the first."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, levels: Sequence[Features]) -> Features:
+        # VGG's features are far from unit size, so small kernels keep the gates out of saturation.
+        small = nn.initializers.variance_scaling(0.01, "fan_in", "normal")
+        parts = [Conv(self.width, 1, kernel_init=small, name=f"level{i}")(x) for i, x in enumerate(levels, 3)]
+        return sum((enlarge(x, parts[0]).astype(x.dtype) for x in parts[1:]), parts[0])
+
+
+class Step(nn.Module):
+    """Attention over the slices, guided by the memory, and then the ConvLSTM."""
+
+    @nn.compact
+    def __call__(self, memory: Memory, constants: tuple[Features, SliceFeatures, Present]) -> tuple[Memory, Array]:
+        joined, sliced, present = constants
+        guide = joined + Conv(joined.shape[-1], name="recall")(memory.hidden)
+        fused, weights = Attention(name="attention")(guide, sliced, present)
+        return ConvLSTM(name="lstm")(fused, memory), weights
+
+
+class Attention(nn.Module):
+    """Returns the weighted sum of the slices' features, and the weights."""
+
+    @nn.compact
+    def __call__(self, guide: Features, sliced: SliceFeatures, present: Present) -> tuple[Features, Array]:
+        scores = Conv(present.shape[1], 1, name="scores")(global_mean(guide))[:, 0, 0].astype(jnp.float32)
+        weights = nn.softmax(jnp.where(present, scores, -1e9))
+        return jnp.einsum("bn,bnhwc->bhwc", weights.astype(sliced.dtype), sliced), weights
+
+
+def slice_mean(sliced: SliceFeatures, present: Present) -> Features:
+    return _masked(sliced, present).sum(1) / present.astype(sliced.dtype).sum(1)[:, None, None, None]
+
+
+def as_channels(sliced: SliceFeatures) -> Features:
+    return jnp.moveaxis(sliced, 1, 3).reshape(sliced.shape[0], *sliced.shape[2:4], -1)
+
+
+def _fitted(stack: Stacks, count: Counts, slices: int) -> tuple[Stacks, Present]:
+    """Exactly `slices` slices, with black for those that are absent."""
+    place, count = jnp.arange(slices)[None], count[:, None]
+    present = place < count
+    if stack.shape[1] > slices:
+        spread = (place * (count - 1) + (slices - 1) // 2) // max(slices - 1, 1)
+        stack = stack[jnp.arange(len(stack))[:, None], jnp.where(count > slices, spread, place)]
+    stack = jnp.pad(stack, ((0, 0), (0, slices - stack.shape[1]), (0, 0), (0, 0), (0, 0)))
+    return _masked(stack, present), present
+
+
+def _masked(sliced: SliceFeatures, present: Present) -> SliceFeatures:
+    return jnp.where(present[:, :, None, None, None], sliced, 0)
+
+
+def together(sliced: SliceFeatures) -> Features:
+    return sliced.reshape(sliced.shape[0] * sliced.shape[1], *sliced.shape[2:])
+
+
+def apart(features: Features, slices: int) -> SliceFeatures:
+    return features.reshape(-1, slices, *features.shape[1:])
