@@ -13,11 +13,14 @@ import jaxhaze
 def get_config() -> ConfigDict:
     config = jaxhaze.get_config("ipudn_lite")
     config.init = "ipudn_lite"
+    config.recipe = ("main",)
+    del config.stages.unlock().refine
     config.data.validation_crops = 32
     config.data.threads = 4
     config.save_every = 200
     config.stages.main.update(steps=600, validations=6)
-    config.stages.main.learns = dict(all=3e-4)
+    config.stages.main.haze = config.stages.main.augment = None
+    config.stages.main.learns = dict(all=3e-4, encoder=0)
     config.stages.main.losses = dict(image_l1=1.0)
     config.stages.main.optimizer.update(name="adam", warmup=0.05, weight_decay=0.0)
     return config

@@ -22,7 +22,7 @@ def get_config() -> ConfigDict:
         size=128,
         haze=plain_haze(),
         augment=dict(window=(0.55, 1.0), turn=0.2, recolour=1.0),
-        learns=dict(estimator=2e-3, loop=2e-3),
+        learns=dict(all=2e-3, encoder=0, adapter=0, edges=0),
         losses=dict(image_l1=1.0, steps_transmission_l1=0.4, steps_light_l1=0.3),
         optimizer=muon,
     )
@@ -30,7 +30,7 @@ def get_config() -> ConfigDict:
         steps=16_000,
         batch=8,
         size=128,
-        learns=dict(estimator=1.5e-3, loop=1.5e-3, adapter=2e-3, edges=2e-3),
+        learns=dict(all=1.5e-3, encoder=0, adapter=2e-3, edges=2e-3),
         validations=4,
         losses=dict(image_log_l2=0.025, image_l1=0.3, steps_transmission_l1=0.15, steps_light_l1=0.1),
         optimizer=muon,
@@ -39,7 +39,7 @@ def get_config() -> ConfigDict:
     return ConfigDict(
         dict(
             model=dict(name="ipudn_lite", imagenet=True, edge_width=16),
-            encoder="timm/mobilenetv2_100.ra_in1k",
+            encoder="ipudn_lite",  # its frozen copy of timm/mobilenetv2_100.ra_in1k
             data=dict(haze=photographed_haze(), augment=augment, threads=1),
             recipe=("main", "refine"),
             stages=dict(main=main, refine=refine),

@@ -24,6 +24,7 @@ def pytest_configure(config):
     os.environ.update(
         JAX_NUMPY_RANK_PROMOTION="raise",
         JAX_COMPILATION_CACHE_DIR=str(config.cache.mkdir("compiled")),
+        JAXHAZE_TRACES="",
         JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0.2",
         XLA_FLAGS=" ".join(QUICK_COMPILING),
         JAX_DEFAULT_MATMUL_PRECISION="highest",
@@ -61,6 +62,21 @@ def scenes(tmp_path_factory):
         Image.fromarray(photos[index % 3][top : top + 288 : 4, left : left + 384 : 4]).save(root / f"clear/{index}.png")
         depth = np.linspace(255, rng.uniform(100, 200), 36)[:, None].repeat(48, 1)
         Image.fromarray(depth.astype(np.uint8)).save(root / f"depth/{index}.png")
+    return root
+
+
+@pytest.fixture(scope="session")
+def light_fields(tmp_path_factory):
+    """Ten pictures of a near disc before a far background, with depth and masks."""
+    root, rng = tmp_path_factory.mktemp("light_fields"), np.random.default_rng(0)
+    for folder in ("image", "depth", "mask"):
+        (root / folder).mkdir()
+    rows, columns = np.ogrid[:48, :64]
+    for index in range(10):
+        disc = np.hypot(rows - rng.uniform(14, 34), columns - rng.uniform(14, 50)) < rng.uniform(9, 14)
+        image = rng.random((48, 64, 3)) * 110 + disc[..., None] * [140, 40, 0]
+        for folder, values in dict(image=image, depth=220 - 180 * disc, mask=255 * disc).items():
+            Image.fromarray(values.astype(np.uint8)).save(root / folder / f"{index}.png")
     return root
 
 

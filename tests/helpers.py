@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -7,12 +9,19 @@ from skimage.metrics import peak_signal_noise_ratio
 from jaxhaze import models
 from jaxhaze.weights.file import Weights, flatten, shapes_of, unflatten
 
+ROOT = Path(__file__).parents[1]
+
 TINY = {
     "ipudn_lite": dict(name="ipudn_lite", size=32, widths=(8, 8), loop_width=4, memory_width=2, steps=1),
     "ipudn": dict(
         name="ipudn", size=64, dense_layers=(1, 1, 1), growth=4, light_width=4, loop_width=8, residual_blocks=1, steps=2
     ),
     "dcpdn": dict(name="dcpdn", dense_layers=(1, 1, 1), growth=4, light_width=2, light_size=256),
+}
+
+TINY_SALIENCY = {
+    "dllf": dict(name="dllf", size=32, slices=3, width=4, steps=2, layers=(1, 1, 1, 1, 1), vgg_width=2),
+    "dllf_lite": dict(name="dllf_lite", size=32, slices=3, width=4, steps=2, widths=(4, 4, 4, 4)),
 }
 
 
@@ -42,3 +51,7 @@ def largest_difference(a, b):
 def read_log(workdir, kind):
     entries = map(json.loads, (workdir / "log.jsonl").read_text().splitlines())
     return [entry for entry in entries if entry["kind"] == kind]
+
+
+def python_blocks(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 import safetensors.numpy
 from checkpoints import PARITY, parity_image
+from helpers import largest_difference
 from scipy import signal
 
 import jaxhaze
 from jaxhaze.models.densenet import DenseNet
 from jaxhaze.models.layers import imagenet_normalised
+from jaxhaze.models.mobilenet import MobileNet
 from jaxhaze.models.normalisation import Norm
 from jaxhaze.weights import imagenet
 from jaxhaze.weights.file import shapes_of
@@ -43,6 +45,22 @@ def test_vgg_matches_timm():
     assert_like_timm("vgg16", jax.jit(vgg.apply)(variables, parity_image(64, 96)[None]))
 
 
+def test_mobilenet_matches_timm_and_the_bundled_models_hold_it_unchanged(lite):
+    bundled = jaxhaze.load("dllf_lite").variables["params"]["encoder"]
+    assert_like_timm("mobilenetv2", jax.jit(MobileNet().apply)({"params": bundled}, parity_image(64, 96)[None]))
+    part = lite.variables["params"]["encoder"]
+    assert largest_difference(part, {name: bundled[name] for name in part}) == 0
+    fetched = or_skip(imagenet.with_encoder, shapes_of({"name": "dllf_lite"}), "timm/mobilenetv2_100.ra_in1k")
+    assert largest_difference(fetched["params"]["encoder"], bundled) < 1e-5
+
+
+def test_both_of_dllfs_streams_start_from_vgg():
+    shapes = shapes_of({"name": "dllf", "layers": (2, 2, 3, 3, 3)})
+    params = or_skip(imagenet.with_encoder, shapes, "timm/vgg16.tv_in1k")["params"]
+    _, expected = imagenet.load_vgg("timm/vgg16.tv_in1k", ("relu5_3",))
+    assert largest_difference([params["encoder"], params["focal_encoder"]], [expected["params"]] * 2) == 0
+
+
 def test_a_local_file_may_hold_vgg19(tmp_path):
     rng, tensors = np.random.default_rng(0), {}
     for index in (0, 2, 5, 7, 10, 12, 14, 16, 19, 21, 23, 25, 28, 30, 32, 34):
@@ -58,7 +76,7 @@ def test_a_local_file_may_hold_vgg19(tmp_path):
     np.testing.assert_allclose(jax.jit(vgg.apply)(variables, image[None])[0][0, ..., 1], expected, atol=1e-4)
     with pytest.raises(jaxhaze.JaxhazeError, match="no layer relu2_3"):
         imagenet.load_vgg(path, ("relu2_3",))
-    with pytest.raises(jaxhaze.JaxhazeError, match="does not fit this model's DenseNet"):
+    with pytest.raises(jaxhaze.JaxhazeError, match="does not fit this model's encoder"):
         imagenet.with_encoder(shapes_of({"name": "dcpdn"}), path)
 
 

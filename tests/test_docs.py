@@ -1,19 +1,14 @@
 import re
 import shlex
-from pathlib import Path
 
 import pytest
+from helpers import ROOT, python_blocks
 
 import jaxhaze
 from jaxhaze.cli.parser import parser
 from jaxhaze.training import presets
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("jaxhaze/weights/bundled/*.md")]
-
-
-def python_blocks(page):
-    return "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -30,7 +25,7 @@ def test_links_lead_somewhere_and_commands_parse(page):
 def test_the_python_page_runs(monkeypatch):
     monkeypatch.chdir(ROOT)
     names = {}
-    exec(python_blocks("docs/python.md"), names)
+    exec("\n".join(python_blocks("docs/python.md")), names)
     assert names["clear"].size == names["photo"].size and abs(names["gradient"]).max() > 0 and len(names["lights"]) == 4
 
 
@@ -38,6 +33,6 @@ def test_a_config_file_can_add_a_loss(tmp_path, monkeypatch):
     from jaxhaze.training.objective import TERMS
 
     monkeypatch.setitem(TERMS, "no_crushed_blacks", None)
-    (tmp_path / "mine.py").write_text(python_blocks("docs/training.md"))
+    (tmp_path / "mine.py").write_text(*python_blocks("docs/training.md"))
     assert "no_crushed_blacks" in jaxhaze.get_config(tmp_path / "mine.py").stages.main.losses
     assert TERMS["no_crushed_blacks"]

@@ -1,46 +1,95 @@
+import importlib.util
+import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
-from helpers import TINY, largest_difference, random_weights
+from helpers import TINY, TINY_SALIENCY, largest_difference, python_blocks, random_weights
 
 import jaxhaze
 from jaxhaze.export import stablehlo
+from jaxhaze.weights.file import write_weights
+
+needs_tensorflow = pytest.mark.skipif(not importlib.util.find_spec("tensorflow"), reason="needs the tensorflow extra")
+
+# Each defines `dehaze` as the export page tells users to.
+RUNTIMES = dict(zip(("stablehlo", "onnx", "savedmodel", "tflite"), python_blocks("docs/export.md"), strict=True))
 
 
-def test_stablehlo_runs_at_any_size_without_jaxhaze(run, spawn, lite, hazy):
-    assert run("export", "ipudn_lite", "--format", "stablehlo", "-o", "model.bin")[0] == 0
-    images = [x[None].astype(np.float32) / 255 for x in (hazy[:141, :207], hazy[:201, :33])]
+@pytest.mark.parametrize(
+    "format", ["stablehlo", "onnx", *(pytest.param(f, marks=needs_tensorflow) for f in ("savedmodel", "tflite"))]
+)
+def test_the_default_model_runs_without_jaxhaze(format, run, spawn, lite, hazy):
+    fixed = ("--size", "141x207") if format == "tflite" else ()
+    assert run("export", "ipudn_lite", "--format", format, "-o", f"dehazer.{format}", *fixed)[0] == 0
+    images = [x[None].astype(np.float32) / 255 for x in (hazy[:141, :207], hazy[:201, :33])][: 1 if fixed else 2]
     np.savez("in.npz", *images)
-    script = """
-import sys, jax, numpy as np
-sys.modules["jaxhaze"] = None
-model = jax.export.deserialize(bytearray(open("model.bin", "rb").read()))
-assert model.platforms == ("cpu", "cuda", "tpu")
-np.savez("out.npz", *map(model.call, np.load("in.npz").values()))
+    banned = ["jaxhaze"] if format == "stablehlo" else ["jaxhaze", "jax"]
+    script = f"""
+import sys, numpy as np
+sys.modules.update(dict.fromkeys({banned}))
+{RUNTIMES[format]}
+np.savez("out.npz", *map(dehaze, np.load("in.npz").values()))
 """
     process = spawn("-c", script)
     assert process.wait() == 0, process.stdout.read()
     with np.load("out.npz") as results:
         assert largest_difference(list(results.values()), lite.dehaze(images)) < 1e-3
+    if format == "stablehlo":
+        assert jax.export.deserialize(bytearray(Path("dehazer.stablehlo").read_bytes())).platforms == (
+            "cpu",
+            "cuda",
+            "tpu",
+        )
 
 
-def test_the_papers_models_export(run, refused):
-    for name in ("ipudn", "dcpdn"):
-        jaxhaze.Model(random_weights(TINY[name])).save(name)
-    assert run("export", "ipudn", "--format", "stablehlo", "-o", "a.bin")[0] == 0
-    assert "--size" in refused("export", "dcpdn", "--format", "stablehlo", "-o", "b.bin")
-    assert run("export", "dcpdn", "--format", "stablehlo", "-o", "b.bin", "--size", "40x50")[0] == 0
-    assert "--overwrite" in refused("export", "dcpdn", "--format", "safetensors", "-o", "b.bin")
+@pytest.mark.parametrize("name", ["ipudn", "dcpdn", "dllf"])
+@pytest.mark.parametrize(
+    "formats",
+    [("stablehlo", "onnx"), pytest.param(("savedmodel", "tflite"), marks=needs_tensorflow)],
+    ids=["stablehlo, onnx", "savedmodel, tflite"],
+)
+def test_the_papers_models_export(name, formats, tmp_path):
+    # Without a floor, random weights divide by nearly nothing, and rounding decides the result.
+    config = (TINY | TINY_SALIENCY)[name] | (dict(min_transmission=0.3) if name == "dcpdn" else {})
+    write_weights(tmp_path / "w", random_weights(config))
+    model = jaxhaze.load(tmp_path / "w")
+    for format in formats:
+        size = (40, 50) if name == "dcpdn" or format == "tflite" else None
+        assert jaxhaze.export_model(model, tmp_path / format, format, size=size) < 1e-3
+
+
+@needs_tensorflow
+def test_a_savedmodel_replaces_only_a_savedmodel(run, refused):
+    command = ("export", "dark_channel", "--set", "size=32", "--format", "savedmodel", "-o", "model")
+    assert run(*command)[0] == 0
+    assert "--overwrite" in refused(*command)
+    assert run(*command, "--overwrite")[0] == 0 and [path.name for path in Path().iterdir()] == ["model"]
+    Path("model/notes.txt").touch()
+    assert "more than a SavedModel" in refused(*command, "--overwrite") and Path("model/notes.txt").exists()
+
+
+def test_what_an_export_lacks_is_named(refused, monkeypatch):
+    write_weights(Path("dcpdn"), random_weights(TINY["dcpdn"]))
+    assert "--size" in refused("export", "dcpdn", "--format", "stablehlo", "-o", "out")
+    assert "--size" in refused("export", "dark_channel", "--format", "tflite", "-o", "out")
+    assert "--overwrite" in refused("export", "dark_channel", "--format", "safetensors", "-o", "dcpdn")
+    monkeypatch.setitem(sys.modules, "tensorflow", None)
+    monkeypatch.delitem(sys.modules, "jaxhaze.export.savedmodel", raising=False)
+    assert 'pip install "jaxhaze[tensorflow]"' in refused(
+        "export", "dark_channel", "--format", "savedmodel", "-o", "out"
+    )
+    assert not Path("out").exists()
 
 
 def test_safetensors_keeps_changed_settings(run):
-    assert run("export", "ipudn_lite", "--format", "safetensors", "-o", "w", "--set", "steps=1")[0] == 0
-    assert jaxhaze.load("w").config["steps"] == 1
+    assert run("export", "dark_channel", "--format", "safetensors", "-o", "w", "--set", "size=64")[0] == 0
+    assert jaxhaze.load("w").config["size"] == 64
 
 
-def test_a_wrong_export_is_not_kept(lite, tmp_path, monkeypatch):
+def test_a_wrong_export_is_not_kept(tmp_path, monkeypatch):
     monkeypatch.setattr(stablehlo, "reload", lambda _: lambda image: image)
     with pytest.raises(jaxhaze.JaxhazeError, match="differs from the model"):
-        jaxhaze.export_model(lite, tmp_path / "model.bin", "stablehlo")
+        jaxhaze.export_model(jaxhaze.load("dark_channel", size=32), tmp_path / "model.bin", "stablehlo")
     assert not list(Path(tmp_path).iterdir())

@@ -9,7 +9,7 @@ from etils import epath
 from helpers import largest_difference, read_log
 
 import jaxhaze
-from jaxhaze.training import locks, workdir
+from jaxhaze.training import locks, record, workdir
 
 TOY, SABOTAGE = (Path(__file__).with_name(name) for name in ("toy_config.py", "sabotage.py"))
 
@@ -91,6 +91,15 @@ def test_a_different_run_is_refused_with_the_reason(finished, scenes, refused, t
         assert "another run is using" in refused(*same, scenes)
 
 
+def test_a_runs_own_record_continues_it_whatever_became_of_its_config(finished, scenes, run, tmp_path):
+    shutil.copytree(Path(__file__).parent / "released/version1", "old")
+    saved = Path("old/run.json")
+    saved.write_text(saved.read_text().replace('"init": null\n', '"init": 1\n'))
+    assert "--init is not the same" in run("train", TOY, "--data", scenes, "--workdir", "old")[2]
+    assert run("train", saved, "--data", scenes, "--workdir", "old")[0] == 0
+    assert distance("old", finished) < 1e-4
+
+
 def test_a_folder_of_other_things_is_not_taken_over(finished, scenes, refused):
     assert "not a work directory" in refused("train", TOY, "--data", scenes, "--workdir", scenes, "--init", finished)
 
@@ -106,7 +115,7 @@ def test_released_work_directories_and_weights_still_open(finished, scenes, tmp_
 
 def test_a_later_format_is_refused(finished, tmp_path, monkeypatch):
     shutil.copytree(finished, tmp_path / "run")
-    monkeypatch.setattr(workdir, "FORMAT_VERSION", 0)
+    monkeypatch.setattr(record, "FORMAT_VERSION", 0)
     with (
         pytest.raises(jaxhaze.JaxhazeError, match="format version 1"),
         workdir.claim(epath.Path(tmp_path / "run"), {}, {}),

@@ -7,10 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from scipy import ndimage
 
 import jaxhaze
 from jaxhaze.data import pipeline
 from jaxhaze.data.augment import Augmentation, view
+from jaxhaze.data.depth_edges import sharpened
 from jaxhaze.data.haze import Atmosphere, add_weather
 from jaxhaze.data.sources import open_data
 
@@ -108,3 +110,19 @@ def test_a_tfds_set_gives_the_same_examples_as_its_folder(run, refused, scenes, 
     for name in expected:
         np.testing.assert_allclose(found[name], expected[name], atol=0.02)
     assert "tensorflow" not in sys.modules
+
+
+def test_sharpening_moves_a_soft_depth_edge_onto_the_pictures_edge():
+    truth = (np.hypot(*np.ogrid[-30:30, -40:40]) < 18).astype(np.float32)[..., None]
+    soft = ndimage.gaussian_filter(truth, 3)
+    assert np.abs(sharpened(soft, (0.2 + 0.6 * truth).repeat(3, 2)) - truth).mean() < np.abs(soft - truth).mean() / 3
+
+
+def test_haze_beyond_reach_stays_and_the_labels_still_explain_the_picture(clear):
+    picture, depth = clear.astype(np.float32) / 255, np.linspace(0, 1, len(clear), dtype="f4")[:, None, None]
+    atmosphere = Atmosphere(density=(6, 6), reach=0.25, gap=(0.5, 0.5), gloom=(0.2, 0.2), black=(-0.1, -0.1))
+    example = add_weather(picture, depth.repeat(clear.shape[1], 1), 0, atmosphere, np.random.default_rng(0))
+    assert example["transmission"].min() > 0.24 and np.ptp(example["clear"][-1]) < 0.02
+    np.testing.assert_allclose(example["clear"][0], (0.8 * picture[0] + 0.1) / 1.1, atol=1e-5)
+    explained = (example["clear"] - example["light"]) * example["transmission"] + example["light"]
+    np.testing.assert_allclose(example["hazy"], explained, atol=0.51 / 255)

@@ -11,9 +11,9 @@ from helpers import TINY, largest_difference, random_weights, read_log
 from toy_config import get_config as toy_config
 
 import jaxhaze
-from jaxhaze.training import objective, optimizers, presets, recipe
+from jaxhaze.training import initial, objective, optimizers, presets, recipe
 from jaxhaze.training.optimizers import OptimizerSettings
-from jaxhaze.weights.file import write_weights
+from jaxhaze.weights.file import Weights, shapes_of, write_weights
 
 
 @pytest.fixture
@@ -167,3 +167,18 @@ def test_bad_input_gets_one_line_and_makes_no_folder(refused, scenes, arguments,
     Path("broken.py").write_text("def get_config(): return oops")
     assert message in refused("train", "--data", scenes, "--workdir", "run", *arguments.split())
     assert not Path("run").exists()
+
+
+def test_weights_from_before_a_part_existed_start_with_the_same_result(hazy):
+    old = random_weights(TINY["ipudn_lite"])
+    config = presets.resolve(toy_config(), {"model.edge_width": 4})
+    grown = initial.borrowed_variables(config, old, shapes_of(config.model))
+    assert "edges" in grown["params"]
+    results = [jaxhaze.Model(weights).dehaze(hazy / 255) for weights in (old, Weights(config.model, grown))]
+    assert largest_difference(*results) < 1e-5 < largest_difference(results[0], hazy / 255)
+
+
+def test_a_stage_may_have_haze_of_its_own():
+    config = presets.resolve(toy_config(), {"stages.first.haze": {"none": dict(density=(0, 0))}})
+    first, second = (config.data_for(config.stages[name]) for name in config.recipe)
+    assert (list(first.haze), list(second.haze), first.augment) == (["none"], ["plain"], config.data.augment)

@@ -14,8 +14,12 @@ from jaxhaze.errors import JaxhazeError, describe
 
 
 def launch() -> None:
+    """`main`, in a process of its own."""
+    _cache_compilations()
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     status = main()
-    if sys.argv[1] == "dehaze":
+    if sys.argv[1] in ("dehaze", "saliency"):
         # Every file is closed by now, and tearing JAX down would add a tenth to a small photo's time.
         with contextlib.suppress(OSError):
             sys.stdout.flush()
@@ -25,7 +29,6 @@ def launch() -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
-    _cache_compilations()
     # Importing and tracing make many objects and little garbage, so frequent collections only cost time.
     gc.set_threshold(100_000)
     # So that a terminated job removes its partial files, as an interrupted one does.
@@ -73,6 +76,5 @@ def _cache_compilations() -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if os.access(folder, os.W_OK):
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+        os.environ.setdefault("JAXHAZE_TRACES", str(folder))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

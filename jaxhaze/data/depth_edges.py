@@ -21,7 +21,8 @@ def sharpened(depth: Pixels, picture: Pixels) -> Pixels:
 
     def planes(pixels: Pixels) -> Pixels:
         channels = np.moveaxis(to_unit(pixels), -1, 0)
-        return np.stack([Image.fromarray(plane).resize((width, height), Image.Resampling.BOX) for plane in channels])
+        resized = (Image.fromarray(plane).resize((width, height), Image.Resampling.BOX) for plane in channels)
+        return np.stack(list(map(np.asarray, resized)))
 
     def neighbours(x: Pixels, step: int) -> Pixels:
         padded = np.pad(x, ((0, 0), (2 * step, 2 * step), (2 * step, 2 * step)), "edge")

@@ -76,4 +76,5 @@ def all_in_focus(stack: Stack | Sequence[Pixels]) -> Pixels:
 
 def evenly(count: int, most: int) -> list[int]:
     """Which of `count` slices are kept when there is room for `most`."""
-    return (np.linspace(0, count - 1, min(count, most)) + 0.4999).astype(int).tolist()
+    gaps = max(min(count, most) - 1, 1)
+    return [(place * (count - 1) + gaps // 2) // gaps for place in range(min(count, most))]

@@ -79,10 +79,8 @@ def _index(root: Path) -> dict[str, Files]:
         if role and path.suffix.lower() in (*FORMATS, *arrays.get(role, ())):
             stem = path.stem
             if role == "stack" and path.suffix.lower() != ".mat":
-                stem = stack_files.scene_of(stem)
-                # Slices may also have a folder for each scene.
-                if within and (not stem or within.lower().rpartition("/")[2] == stem.lower() or not stem[-1].isdigit()):
-                    stem = ""
+                # Slices are named for their scene, or else lie in a folder that is.
+                stem = "" if within else stack_files.scene_of(stem)
             name = "/".join(filter(None, (group, within, stem)))
             scenes[spellings.setdefault(name.lower(), name)][role].append(path)
     return {name: dict(files) for name, files in scenes.items()}

@@ -27,13 +27,17 @@ def write_stacks(records: Sequence[Record], settings: Mapping[str, Any], out: Pa
     """Writes allfocus/, focalstack/ and, where there are masks, GT/. Returns the number of scenes."""
     rendering = parse(Rendering, settings)
 
+    def place(record: Record, folder: str, ending: str = "") -> Path:
+        group, _, stem = record.name.rpartition("/")
+        return out / group / folder / f"{stem}{ending}.png"
+
     def slice_path(record: Record, index: int) -> Path:
-        return out / "focalstack" / f"{record.name}__refocus_{index:02}.png"
+        return place(record, "focalstack", f"__refocus_{index:02}")
 
     def paths(record: Record) -> list[Path]:
         folders = ("allfocus", "GT") if record.labels else ("allfocus",)
         slices = [slice_path(record, index) for index in range(rendering.slices)]
-        return [*slices, *(out / folder / f"{record.name}.png" for folder in folders)]
+        return [*slices, *(place(record, folder) for folder in folders)]
 
     for record in records:
         for path in paths(record):

@@ -49,8 +49,9 @@ def _translate(graph: Graph, closed: Any, arguments: Sequence[Value]) -> list[Va
     names |= {var: value.name for var, value in zip(jaxpr.invars, arguments, strict=True)}
 
     def read(var: Any) -> Value:
-        name = graph.constant(np.asarray(var.val, var.aval.dtype)) if isinstance(var, core.Literal) else names[var]
-        return Value(name, var.aval.shape, var.aval.dtype)
+        shape, dtype = var.aval.shape, var.aval.dtype
+        name = graph.constant(np.asarray(var.val, dtype)) if isinstance(var, core.Literal) else names[var]
+        return Value(name, shape, dtype)
 
     for equation in jaxpr.eqns:
         operands, primitive = list(map(read, equation.invars)), equation.primitive.name

@@ -12,8 +12,10 @@ from jaxhaze.arrays import Images, Pixels, Tree
 from jaxhaze.inference.compiling import compiled
 from jaxhaze.inference.small_copy import small_copy
 from jaxhaze.inference.tiles import Tile, fixed_tiles, overlapping_cuts
+from jaxhaze.inference.traces import remembered
 from jaxhaze.media.pixels import colour_and_alpha, from_unit, to_unit
 from jaxhaze.models.dehazer import Dehazer
+from jaxhaze.models.guided import GuidedDehazer
 from jaxhaze.models.mode import Mode
 from jaxhaze.resample import Window
 
@@ -38,7 +40,10 @@ class Engine:
 
     def __init__(self, module: Dehazer, variables: Tree) -> None:
         self.module, self.variables = module, variables
-        self._estimate = compiled(functools.partial(module.apply, mode=Mode(every_step=False), method="estimate"))
+        estimate = functools.partial(module.apply, mode=Mode(every_step=False), method="estimate")
+        # Only the source of our own models is watched for changes.
+        ours = type(module).__module__.startswith("jaxhaze.") and isinstance(module, GuidedDehazer)
+        self._estimate = compiled(remembered(estimate, repr(module)) if ours else estimate)
         self._restore_tile = compiled(self._restored, static_argnames="with_transmission")
 
     def small_copy(self, pixels: Pixels) -> Images:

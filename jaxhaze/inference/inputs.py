@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 
 from jaxhaze.arrays import Pixels
 from jaxhaze.errors import JaxhazeError
-from jaxhaze.media.image import MAX_PIXELS
+from jaxhaze.media.image import LIMIT, MAX_PIXELS
 
 # Resampling overshoots [0, 1] by less than this. More means another scale.
 _OVERSHOOT = 0.25
@@ -44,7 +44,7 @@ def one_picture(array: np.ndarray) -> Pixels:
     pixels = array.reshape(*array.shape[:2], -1)
     _check_layout(pixels.shape)
     if pixels.shape[0] * pixels.shape[1] > MAX_PIXELS:
-        raise JaxhazeError(f"the image is larger than the limit of {MAX_PIXELS // 10**6} megapixels")
+        raise JaxhazeError(f"the image is larger than the limit of {LIMIT}")
     if pixels.dtype.kind == "u" and pixels.dtype.itemsize <= 2:
         return pixels.astype(pixels.dtype.name, copy=False)
     if not jnp.issubdtype(pixels.dtype, jnp.floating):

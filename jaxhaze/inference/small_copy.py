@@ -1,5 +1,6 @@
 """The small copy of a stored picture, made on the host."""
 
+import functools
 import math
 
 import numpy as np
@@ -23,16 +24,25 @@ def small_copy(pixels: Pixels, shape: tuple[int, int]) -> Pixels:
 
 def _rows(pixels: Pixels, count: int, weigh: bool = False) -> Pixels:
     """Averages by area to `count` rows. `weigh` multiplies colour by alpha first."""
-    pitch = len(pixels) / count
-    width = max(pitch, 1)
-    result = np.empty((count, *pixels.shape[1:]), np.float32)
-    for index, row in enumerate(result):
-        top = min(max((index + 0.5) * pitch - width / 2, 0), len(pixels) - width)
-        band = np.ascontiguousarray(pixels[int(top) : math.ceil(top + width)])
-        edges = np.clip(int(top) + np.arange(len(band) + 1), top, top + width)
-        if weigh and band.shape[2] in (2, 4):
-            band = to_unit(band)
-            band[..., :-1] *= band[..., -1:]
-        weights = np.diff(edges / width).astype(np.float32) * to_unit(np.ones((), band.dtype))
-        np.einsum("i,ijk->jk", weights, band, out=row)
-    return result
+    result = np.empty((count, pixels[0].size), np.float32)
+    unit = to_unit(np.ones((), pixels.dtype))
+    for row, (rows, weights) in zip(result, _bands(len(pixels), count), strict=True):
+        band = pixels[rows].astype(np.float32, order="C")
+        colour, alpha = colour_and_alpha(band)
+        if weigh and alpha is not None:
+            colour *= alpha * unit
+        np.einsum("i,ij->j", weights * unit, band.reshape(len(band), -1), out=row)
+    return result.reshape(count, *pixels.shape[1:])
+
+
+@functools.lru_cache(16)
+def _bands(length: int, count: int) -> list[tuple[slice, np.ndarray]]:
+    """The rows that each new row covers, and their shares of it."""
+    pitch = length / count
+    width, bands = max(pitch, 1), []
+    for index in range(count):
+        top = min(max((index + 0.5) * pitch - width / 2, 0), length - width)
+        first, last = int(top), min(math.ceil(top + width), length)
+        edges = np.clip(np.arange(first, last + 1), top, top + width)
+        bands.append((slice(first, last), np.diff(edges / width).astype(np.float32)))
+    return bands

@@ -32,7 +32,7 @@ FORMATS = {
 
 #: Above the 400 megapixels of the largest pixel-shift cameras.
 MAX_PIXELS = 500_000_000
-_LIMIT = f"{MAX_PIXELS // 10**6} megapixels"
+LIMIT = f"{MAX_PIXELS // 10**6} megapixels"
 
 _TYPES = ("uint8", "uint16", "half", "float")
 
@@ -96,12 +96,12 @@ def _opened(path: Path) -> Iterator[Any]:
     if file is None or file.format_name() not in FORMATS.values():
         reason = oiio.geterror()
         if "limits:" in reason or "header claims" in reason:
-            raise JaxhazeError(f"{path} claims more pixels than it holds, or than the limit of {_LIMIT}")
+            raise JaxhazeError(f"{path} claims more pixels than it holds, or than the limit of {LIMIT}")
         raise JaxhazeError(f"{path} is damaged, or is not a JPEG, PNG, TIFF, WebP or BMP image")
     try:
         spec = file.spec()
         if spec.image_pixels() > MAX_PIXELS:
-            raise JaxhazeError(f"{path} is {spec.width}×{spec.height}; the limit is {_LIMIT}")
+            raise JaxhazeError(f"{path} is {spec.width}×{spec.height}; the limit is {LIMIT}")
         if spec.nchannels > 4 or str(spec.format) not in _TYPES:
             raise JaxhazeError(f"{path} has {spec.nchannels} channels of {spec.format}, which is not a photo's layout")
         yield file

@@ -14,7 +14,7 @@ from jaxhaze.errors import JaxhazeError
 from jaxhaze.settings import Settings, parse
 
 # By path, so that using one model does not import the others.
-_MODELS = {
+_MODELS: dict[str, str | type[nn.Module]] = {
     "dark_channel": "jaxhaze.models.dark_channel:DarkChannel",
     "dcpdn": "jaxhaze.models.dcpdn:Dcpdn",
     "dllf": "jaxhaze.models.dllf:Dllf",
@@ -24,10 +24,17 @@ _MODELS = {
 }
 
 
+def register(name: str, module: type[nn.Module]) -> None:
+    """Lets configs and weights files name a model of your own, in this process."""
+    if isinstance(_MODELS.get(name), str):
+        raise JaxhazeError(f"{name} is one of jaxhaze's own models; choose another name")
+    _MODELS[name] = module
+
+
 def build(config: Mapping[str, Any]) -> Any:
     """Makes the module that `{"name": ..., field: value, ...}` describes."""
     fields = complete(config)
-    return pkgutil.resolve_name(_MODELS[fields.pop("name")])(**fields)
+    return _module(fields.pop("name"))(**fields)
 
 
 def finds_saliency(config: Mapping[str, Any]) -> bool:
@@ -40,8 +47,13 @@ def complete(config: Mapping[str, Any]) -> dict[str, Any]:
     name = fields.pop("name", None)
     if not isinstance(name, str) or name not in _MODELS:
         raise JaxhazeError(f"unknown model {name!r}; this version has {', '.join(_MODELS)}")
-    schema = _schema(pkgutil.resolve_name(_MODELS[name]))
+    schema = _schema(_module(name))
     return {"name": name, **parse(schema, fields, "model.").model_dump()}
+
+
+def _module(name: str) -> type[nn.Module]:
+    entry = _MODELS[name]
+    return pkgutil.resolve_name(entry) if isinstance(entry, str) else entry
 
 
 @functools.cache

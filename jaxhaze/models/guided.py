@@ -35,6 +35,9 @@ class Haze(NamedTuple):
     gain: Colours
 
 
+jax.export.register_namedtuple_serialization(Haze, serialized_name="jaxhaze.Haze")
+
+
 class GuidedDehazer(Dehazer):
     """A model that only has to estimate the haze on a size × size copy."""
 

@@ -69,6 +69,11 @@ class IpudnLite(GuidedDehazer):
     #: The width of `Edges`, or 0 for the guided filter alone.
     edge_width: NonNegativeInt = 0
 
+    @nn.nowrap
+    def updater(self) -> type[nn.Module]:
+        """A subclass may give another turn of the loop, with the fields and the call of `Update`."""
+        return Update
+
     @nn.compact
     def estimates(self, small: Images, mode: Mode) -> list[Haze]:
         if self.size % (multiple := BLOCK * 2 ** (len(self.widths) - 1)):
@@ -82,7 +87,7 @@ class IpudnLite(GuidedDehazer):
         first, scene = Estimator(self.widths, self.loop_width, name="estimator")(features, hints)
         history = [first]
         if self.steps:
-            loop = scanned(Update, self.steps, mode.remat)(self.lstm, training, name="loop")
+            loop = scanned(self.updater(), self.steps, mode.remat)(self.lstm, training, name="loop")
             _, updates = loop((first, Memory.empty(scene, self.memory_width)), (grid, scene))
             history += [Logits(*(x[step] for x in updates)) for step in range(self.steps)]
         hazes = [_to_haze(grid, logits, training) for logits in (history if mode.every_step else history[-1:])]

@@ -85,7 +85,7 @@ class Config(Settings):
     seed: NonNegativeInt = 0
     #: Weights to start from, unless the run is given others.
     init: str | None = None
-    #: ImageNet weights for the model's encoder: a name on huggingface.co, or a file.
+    #: ImageNet weights for the model's encoder: a name on huggingface.co, a file, or a bundled model.
     encoder: str | None = None
     perceptual: Perceptual | None = None
     dtype: Literal["float32", "bfloat16"] = "float32"

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from etils import epath
 from ml_collections import ConfigDict
 
 from jaxhaze import models
@@ -13,6 +14,7 @@ from jaxhaze.errors import JaxhazeError
 from jaxhaze.media.files import PathName
 from jaxhaze.settings import parse
 from jaxhaze.training.config import Config
+from jaxhaze.training.record import RECORD, read_record
 
 
 def presets() -> dict[str, Path]:
@@ -23,8 +25,10 @@ def presets() -> dict[str, Path]:
 
 
 def get_config(source: PathName) -> ConfigDict:
-    """A preset or a config file, with every default filled in and its keys locked."""
+    """A preset, a config file or a run's record, with every default filled in and its keys locked."""
     path = presets().get(str(source), Path(source))
+    if path.name == RECORD:
+        return ConfigDict(resolve(read_record(epath.Path(source))["config"]).model_dump()).lock()
     if path.suffix != ".py" or not path.is_file():
         raise JaxhazeError(f"{source} is neither a config file nor a preset ({', '.join(presets())})")
     try:

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,6 +18,7 @@ from jaxhaze.training.interrupts import deferred_interrupts
 from jaxhaze.training.job import Job
 from jaxhaze.training.journal import FolderJournal, Journal
 from jaxhaze.training.loop import Loop
+from jaxhaze.training.record import RECORD
 from jaxhaze.weights.file import Weights, encode
 from jaxhaze.weights.sources import FINAL
 
@@ -41,9 +43,13 @@ def train(
     with contextlib.ExitStack() as stack:
         with hosts.together():
             job = Job.prepare(config, data, init, steps, overrides)
-            variables = job.shapes if workdirs.has_checkpoints(folder) else job.initial_variables()
+            resuming, inputs = workdirs.has_checkpoints(folder), job.fingerprints()
+            variables = job.shapes if resuming else job.initial_variables()
+            # Its own record continues a run even if the weights that it started from have changed since.
+            if resuming and isinstance(config, str | os.PathLike) and workdirs.locate(config) == folder / RECORD:
+                del inputs["init"]
             if leader:
-                stack.enter_context(workdirs.claim(folder, job.config.model_dump(), job.fingerprints()))
+                stack.enter_context(workdirs.claim(folder, job.config.model_dump(), inputs))
         if (folder / FINAL).exists():
             logger.info("This run has finished already.")
             return folder / FINAL

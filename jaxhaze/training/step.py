@@ -24,6 +24,9 @@ from jaxhaze.training.objective import Batch, Critics
 
 AXIS = "batch"
 
+# A stage may name these whether or not the model's settings include them.
+_OPTIONAL_PARTS = ("encoder", "adapter", "edges")
+
 
 def replicated(tree: Tree) -> Tree:
     """On this host's devices as the mapped step leaves its state, which saves compiling it twice."""
@@ -60,7 +63,7 @@ class Trainer:
     vgg: nn.Module | None = None
 
     def __post_init__(self) -> None:
-        if unknown := sorted(self.stage.learns.keys() - {"all", *self.parts}):
+        if unknown := sorted(self.stage.learns.keys() - {"all", *self.parts, *_OPTIONAL_PARTS}):
             raise JaxhazeError(f"the model has no part {', '.join(unknown)} to learn; it has {', '.join(self.parts)}")
         if not self._rates:
             raise JaxhazeError("a stage needs a part that learns at a rate above zero")
@@ -110,9 +113,8 @@ class Trainer:
         wanted = (0, 1) if self.stage.perturbation else (0,)
         (gradients, *uphill), (report, statistics, adversary) = jax.grad(loss, wanted, True)(learning, batch[name])
         if uphill:
-            more, (second, *_) = jax.grad(loss, has_aux=True)(
-                learning, perturbed(batch[name], *uphill, self.stage.perturbation)
-            )
+            harder = perturbed(batch[name], uphill[0], self.stage.perturbation)
+            more, (second, *_) = jax.grad(loss, has_aux=True)(learning, harder)
             gradients = jax.tree.map(lambda a, b: (a + b) / 2, gradients, more)
             report["perturbed_loss"] = second["loss"]
         gradients, report = lax.pmean((gradients, report), AXIS)

@@ -14,11 +14,10 @@ from jaxhaze.errors import JaxhazeError, listing
 from jaxhaze.media.files import PathName, is_remote
 from jaxhaze.training import presets
 from jaxhaze.training.locks import exclusively
+from jaxhaze.training.record import FORMAT_VERSION, RECORD, read_record
 from jaxhaze.weights.sources import FINAL
 
-FORMAT_VERSION = 1
-
-CHECKPOINTS, _RECORD = "checkpoints", "run.json"
+CHECKPOINTS = "checkpoints"
 
 # These keys may change between restarts, because the result does not depend on them.
 _FREE_KEYS = {"log_every", "save_every", "remat", "data.threads"}
@@ -38,16 +37,16 @@ def claim(folder: epath.Path, config: Mapping[str, Any], inputs: Mapping[str, in
 
     `inputs` holds a fingerprint for each thing besides the config that the result depends on.
     """
-    if folder.exists() and not (folder / _RECORD).exists() and not _is_empty_folder(folder):
+    if folder.exists() and not (folder / RECORD).exists() and not _is_empty_folder(folder):
         raise JaxhazeError(f"{folder} exists and is not a work directory; give a new or empty folder")
     folder.mkdir(parents=True, exist_ok=True)
     with exclusively(folder):
         record = json.loads(json.dumps({"version": FORMAT_VERSION, "config": config, "inputs": inputs}))
         # A run that stopped before its first save has nothing to protect.
-        if (folder / _RECORD).exists() and (has_checkpoints(folder) or (folder / FINAL).exists()):
+        if (folder / RECORD).exists() and (has_checkpoints(folder) or (folder / FINAL).exists()):
             _refuse_changes(folder, record)
         else:
-            publish(folder / _RECORD, json.dumps(record, indent=2).encode())
+            publish(folder / RECORD, json.dumps(record, indent=2).encode())
         yield
 
 
@@ -63,13 +62,7 @@ def _is_empty_folder(path: epath.Path) -> bool:
 
 
 def _refuse_changes(folder: epath.Path, record: Mapping[str, Any]) -> None:
-    try:
-        saved = json.loads((folder / _RECORD).read_text())
-        version = saved["version"]
-    except (ValueError, KeyError, TypeError):
-        raise JaxhazeError(f"{folder / _RECORD} is damaged") from None
-    if version != FORMAT_VERSION:
-        raise JaxhazeError(f"{folder} has format version {version}, which needs a newer jaxhaze")
+    saved = read_record(folder / RECORD)
     # Resolving gives the keys that later versions add their defaults.
     configs = (presets.resolve(run["config"]).model_dump(mode="json") for run in (saved, record))
     before, now = (traverse_util.flatten_dict(config, sep=".") for config in configs)
@@ -78,6 +71,7 @@ def _refuse_changes(folder: epath.Path, record: Mapping[str, Any]) -> None:
         for key in sorted((before.keys() | now.keys()) - _FREE_KEYS)
         if before.get(key) != now.get(key)
     ]
-    changes += [f"--{name} is not the same" for name, mark in saved["inputs"].items() if record["inputs"][name] != mark]
+    changes += [f"--{name} is not the same" for name, mark in record["inputs"].items() if saved["inputs"][name] != mark]
     if changes:
-        raise JaxhazeError(f"{folder} holds a different run ({listing(changes, 4)}); use a new --workdir")
+        advice = f"use a new --workdir, or go on with that run by giving {folder / RECORD} as the config"
+        raise JaxhazeError(f"{folder} holds a different run ({listing(changes, 4)}); {advice}")

@@ -1,4 +1,4 @@
-"""ImageNet weights for DenseNet-121, VGG and MobileNetV2, from huggingface.co or from a file."""
+"""ImageNet weights for DenseNet-121, VGG and MobileNetV2, from huggingface.co, a file or a bundled model."""
 
 import re
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from jaxhaze.models.vgg import Vgg
 from jaxhaze.weights import pytorch_names as names
 from jaxhaze.weights.file import check_tensors, flatten, unflatten
 from jaxhaze.weights.pytorch_file import read_checkpoint
+from jaxhaze.weights.sources import BUNDLED, find_weights
 
 _CLASSIFIERS = ("classifier", "head", "pre_logits")
 
@@ -24,7 +25,10 @@ def with_encoder(variables: Tree, source: str) -> Tree:
     places = {name: parts for name in flat if (parts := re.fullmatch(r"(\w+/)(?:.*/)?\w*encoder/(.*)", name))}
     if not places:
         raise JaxhazeError("the config names an `encoder`, but this model has none")
-    backbone = _translated(_tensors(source, "encoder"))
+    if source in BUNDLED:
+        backbone = flatten({kind: parts.get("encoder", {}) for kind, parts in find_weights(source).variables.items()})
+    else:
+        backbone = _translated(_tensors(source, "encoder"))
     found = {name: backbone[key] for name, parts in places.items() if (key := parts[1] + parts[2]) in backbone}
     try:
         check_tensors(found, {name: flat[name] for name in places})

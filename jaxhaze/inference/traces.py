@@ -1,0 +1,62 @@
+"""Keeping traced functions on disk. JAX's own cache saves compiling, but tracing takes as long as a photo does."""
+
+import contextlib
+import functools
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import flax
+import jax
+
+from jaxhaze.arrays import Tree
+from jaxhaze.media.files import atomically
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+def remembered(function: Callable[..., Tree], identity: str) -> Callable[..., Tree]:
+    """For use under `jit`. `identity` and jaxhaze's source must together decide what `function` does.
+
+    Nothing is kept unless JAXHAZE_TRACES names a folder. The command sets it; a program might patch a model.
+    """
+
+    def call(*arguments: Tree) -> Tree:
+        folder = os.environ.get("JAXHAZE_TRACES")
+        if not folder:
+            return function(*arguments)
+        shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), arguments)
+        path = Path(folder, f"trace-{_digest(f'{identity} {shapes} {_environment()}'.encode()).hex()}")
+        exported = _read(path)
+        if exported is None:
+            exported = jax.export.export(jax.jit(function))(*shapes).serialize()
+            with contextlib.suppress(OSError), atomically(path) as partial:
+                partial.write_bytes(_digest(exported) + exported)
+        return jax.export.deserialize(exported).call(*arguments)
+
+    return call
+
+
+def _read(path: Path) -> bytearray | None:
+    """None if the file is absent or damaged."""
+    with contextlib.suppress(OSError):
+        content = bytearray(path.read_bytes())
+        if content[:32] == _digest(content[32:]):
+            return content[32:]
+    return None
+
+
+def _digest(content: bytes | bytearray) -> bytes:
+    return hashlib.sha256(content).digest()
+
+
+def _environment() -> str:
+    settings = {name: value for name, value in jax.config.values.items() if isinstance(value, str | int)}
+    return f"{jax.__version__} {flax.__version__} {jax.default_backend()} {settings} {_source()}"
+
+
+@functools.cache
+def _source() -> str:
+    files = sorted([*_PACKAGE.glob("*.py"), *_PACKAGE.glob("models/*.py"), *_PACKAGE.glob("inference/*.py")])
+    return _digest(b"".join(map(Path.read_bytes, files))).hex()
