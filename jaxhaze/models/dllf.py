@@ -11,7 +11,7 @@ from pydantic import Field, PositiveInt
 from jaxhaze.arrays import Counts, Features, Images, Maps, Stacks
 from jaxhaze.media.pixels import to_unit
 from jaxhaze.models.convolution import Conv
-from jaxhaze.models.layers import ConvLSTM, Memory, global_mean, imagenet_normalised, scanned
+from jaxhaze.models.layers import ConvLSTM, Memory, global_mean, imagenet_normalised, normalised, scanned
 from jaxhaze.models.mode import INFERENCE, Mode
 from jaxhaze.models.vgg import Vgg
 from jaxhaze.resample import enlarge, shrink
@@ -142,8 +142,10 @@ class Attention(nn.Module):
 
     @nn.compact
     def __call__(self, guide: Features, sliced: SliceFeatures, present: Present) -> tuple[Features, Array]:
-        scores = Conv(present.shape[1], 1, name="scores")(global_mean(guide))[:, 0, 0].astype(jnp.float32)
-        weights = nn.softmax(jnp.where(present, scores, -1e9))
+        # Left to grow, the summary saturates the softmax, which then stays on one slice for every scene.
+        summary = normalised(global_mean(guide))
+        scores = Conv(present.shape[1], 1, kernel_init=nn.initializers.zeros, name="scores")(summary)
+        weights = nn.softmax(jnp.where(present, scores[:, 0, 0].astype(jnp.float32), -1e9))
         return jnp.einsum("bn,bnhwc->bhwc", weights.astype(sliced.dtype), sliced), weights
 
 

@@ -26,6 +26,7 @@ from jaxhaze.models.layers import (
     darkest_channel,
     global_mean,
     join,
+    normalised,
     repeat_pixels,
     scanned,
 )
@@ -126,7 +127,7 @@ class Estimator(nn.Module):
             x = Residual(name=f"encode{level}")(x + hints[level] if level < len(hints) else x)
             skips.append(x)
 
-        summary = _normalise(join(*map(global_mean, skips)))
+        summary = normalised(join(*map(global_mean, skips)))
         summary = nn.silu(Conv(2 * self.widths[-1], 1, name="summary0")(summary))
         summary = nn.silu(Conv(self.widths[-1], 1, name="summary1")(summary))
 
@@ -199,10 +200,6 @@ class Edges(nn.Module):
 def _as_given(estimate: Tree, training: bool) -> Tree:
     """In training, an estimate learns from its own errors and not from how it steers later layers."""
     return lax.stop_gradient(estimate) if training else estimate
-
-
-def _normalise(x: Features) -> Features:
-    return x * lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-6)
 
 
 def _summarise(images: Images) -> Blocks:

@@ -66,6 +66,11 @@ def global_mean(x: Features) -> Features:
     return x.mean((1, 2), keepdims=True)
 
 
+def normalised(x: Features) -> Features:
+    """Scaled so that each pixel's channels have a mean square of 1."""
+    return x * lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-6)
+
+
 def darkest_channel(x: Features) -> Features:
     # The gradient of `min` divides by a count of equal values, which is 0 if XLA recomputes them with other rounding.
     return functools.reduce(jnp.minimum, jnp.split(x, x.shape[-1], -1))
