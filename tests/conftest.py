@@ -1,4 +1,5 @@
 import importlib.metadata
+import importlib.util
 import os
 import socket
 import subprocess
@@ -15,7 +16,8 @@ settings.load_profile("seeded")
 
 # Compiling is most of the suite's time, and these make it ten times as fast.
 QUICK_COMPILING = ["--xla_backend_optimization_level=0", "--xla_cpu_parallel_codegen_split_count=1"]
-if importlib.metadata.version("jaxlib").startswith("0.10."):  # an unknown flag is fatal
+# An unknown flag is fatal, and TensorFlow's XLA reads them too.
+if importlib.metadata.version("jaxlib").startswith("0.10.") and not importlib.util.find_spec("tensorflow"):
     QUICK_COMPILING.append("--xla_cpu_use_fusion_emitters=false")
 
 

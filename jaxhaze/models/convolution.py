@@ -36,7 +36,8 @@ class Conv(nn.Module):
         shape = (self.side, self.side, x.shape[-1], self.features)
         kernel = self.param("kernel", self.kernel_init, shape).astype(x.dtype)
         padding = self.side // 2 if self.padding is None else self.padding
-        if (self.side, self.stride, padding) == (1, 1, 0):
+        # TFLite's converter fails on the product for a single pixel.
+        if (self.side, self.stride, padding) == (1, 1, 0) and x.shape[:3] != (1, 1, 1):
             y = x @ kernel[0, 0]
         elif (self.side, self.stride, padding) == (3, 1, 1):
             y = conv3x3(x, kernel)
