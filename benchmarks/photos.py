@@ -1,5 +1,6 @@
 """Speed, memory and steadiness of the bundled model. Run on an idle Linux machine."""
 
+import functools
 import itertools
 import statistics
 import tempfile
@@ -10,6 +11,7 @@ import numpy as np
 from timing import EXAMPLE, command, median_seconds, photo, save
 
 import jaxhaze
+from jaxhaze.export import onnx
 from jaxhaze.inference.video import frame_dehazer
 
 
@@ -24,9 +26,8 @@ def textbook_dark_channel(rgb: np.ndarray) -> np.ndarray:
         return cv2.blur(x, (121, 121))
 
     haziness = dark(image).ravel()
-    light = image.reshape(-1, 3)[np.argpartition(haziness, -(haziness.size // 1000))[-(haziness.size // 1000) :]].mean(
-        0
-    )
+    count = haziness.size // 1000
+    light = image.reshape(-1, 3)[np.argpartition(haziness, -count)[-count:]].mean(0)
     rough, grey = 1 - 0.95 * dark(image / light), cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     mean_grey, mean_rough = mean(grey), mean(rough)
     slope = (mean(grey * rough) - mean_grey * mean_rough) / (mean(grey * grey) - mean_grey**2 + 1e-3)
@@ -38,6 +39,27 @@ def frames() -> None:
     frame = photo(1920, 1080)
     ours, theirs = (median_seconds(lambda f=f: f(frame), 20) for f in (jaxhaze.dehaze, textbook_dark_channel))
     print(f"1080p: {ours * 1e3:.0f} ms; dark channel prior {theirs * 1e3:.0f} ms, {theirs / ours:.1f} times as long")
+
+
+def runtimes(folder: Path) -> None:
+    model = jaxhaze.load()
+    jaxhaze.export_model(model, folder / "model.onnx", "onnx")
+    runners = {"JAX": model.dehaze, "ONNX Runtime": onnx.reload(folder / "model.onnx")}
+    for width, height in ((640, 480), (1920, 1080)):
+        image = photo(width, height)[None].astype(np.float32) / 255
+        for name, run in runners.items():
+            print(f"{width}×{height} floats, {name}: {median_seconds(functools.partial(run, image), 10) * 1e3:.0f} ms")
+
+
+def videos(folder: Path) -> None:
+    scene = photo(1280, 853)
+    for count in (60, 60, 300):  # the first fills the compilation cache
+        writer = cv2.VideoWriter(str(folder / "in.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), 30, (640, 360))
+        for index in range(count):
+            writer.write(scene[200:560, index : index + 640, ::-1].copy())
+        writer.release()
+        _, memory = command("dehaze", folder / "in.mp4", "-o", folder / "out.mp4", "--overwrite")
+        print(f"{count} frames of 640×360: {memory:.2f} GiB")
 
 
 def files(folder: Path) -> None:
@@ -78,6 +100,7 @@ def flicker() -> None:
 if __name__ == "__main__":
     frames()
     with tempfile.TemporaryDirectory() as scratch:
-        files(Path(scratch))
+        for benchmark in (files, runtimes, videos):
+            benchmark(Path(scratch))
     previews()
     flicker()

@@ -33,7 +33,7 @@ def command(*arguments: object) -> tuple[float, float]:
     while process.poll() is None:
         status = Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()
         peak = int(status[0]) if status else peak
-        time.sleep(0.01)
+        time.sleep(0.02)
     if process.returncode:
         raise SystemExit(f"jaxhaze {arguments[0]} failed")
     return time.perf_counter() - start, peak / 2**20

@@ -11,6 +11,8 @@ from jaxhaze import models
 from jaxhaze.models import layers
 from jaxhaze.models.convolution import Conv
 from jaxhaze.models.discriminator import JointDiscriminator
+from jaxhaze.models.guided import GuidedDehazer, Haze
+from jaxhaze.models.ipudn_lite import IpudnLite
 from jaxhaze.models.mode import Mode
 from jaxhaze.weights.file import flatten, shapes_of
 
@@ -143,3 +145,23 @@ def test_rematerialising_keeps_the_gradient():
     plain, recomputed = (gradient.trace(variables["params"]["loop"], remat) for remat in (False, True))
     assert str(recomputed.jaxpr).count("conv_general_dilated") > str(plain.jaxpr).count("conv_general_dilated")
     assert largest_difference(*(gradient(variables["params"]["loop"], remat) for remat in (False, True))) < 1e-6
+
+
+def test_white_balance_stops_at_neutral():
+    sand, sky = (0.6, 0.4, 0.1), (0.6, 0.5, 0.4)
+    gain, ones = np.float32([0.8, 1, 2]).reshape(1, 1, 1, 3), np.ones((1, 1, 1, 1), "f4")
+    no_haze = Haze(0 * ones, ones, ones.repeat(3, -1), gain)
+    result = GuidedDehazer().apply({}, np.float32([[[sand, sky]]]), [no_haze], method="restore")
+    np.testing.assert_allclose(result.image[0, 0], [(0.48, 0.4, 0.2), (0.48, 0.5, 0.5)], atol=1e-5)
+
+
+def test_a_registered_model_can_be_saved_and_loaded(tmp_path, monkeypatch):
+    class Mine(IpudnLite):
+        knob: int = 1
+
+    monkeypatch.setattr(models, "_MODELS", dict(models._MODELS))
+    models.register("mine", Mine)
+    jaxhaze.Model(random_weights(TINY["ipudn_lite"] | dict(name="mine", knob=2))).save(tmp_path / "w")
+    assert jaxhaze.load(tmp_path / "w").module.knob == 2
+    with pytest.raises(jaxhaze.JaxhazeError, match="own models"):
+        models.register("ipudn", Mine)

@@ -84,7 +84,8 @@ def test_a_damaged_file_gets_one_line(saved, damage, refused):
     assert "damaged" in message and saved.name in message
 
 
-def test_the_bundled_weights_are_small_and_are_the_presets_model(lite):
-    path = Path(jaxhaze.__file__).parent / "weights/bundled/ipudn_lite.safetensors"
+@pytest.mark.parametrize("name", ["ipudn_lite", "dllf_lite"])
+def test_the_bundled_weights_are_small_and_are_the_presets_model(name):
+    path = Path(jaxhaze.__file__).parent / f"weights/bundled/{name}.safetensors"
     assert path.stat().st_size < 10e6
-    assert read_weights(path).config == lite.config == jaxhaze.get_config("ipudn_lite").model.to_dict()
+    assert read_weights(path).config == jaxhaze.get_config(name).model.to_dict()

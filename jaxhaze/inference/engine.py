@@ -1,7 +1,8 @@
 """One picture through a model, a tile at a time."""
 
 import functools
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -55,14 +56,18 @@ class Engine:
     def restore(self, pixels: Pixels, estimate: Tree, strength: float, with_transmission: bool = False) -> Result:
         image = np.empty(pixels.shape, pixels.dtype)
         transmission = np.empty((*pixels.shape[:2], 1), np.float32) if with_transmission else None
-        for tile in self._tiles(*pixels.shape[:2]):
-            restored, haze, light = self._restore_tile(
-                self.variables, tile.take(pixels), estimate, tile.window, strength, with_transmission=with_transmission
-            )
+        # Handing over weights that it does not use would add a third to a guided model's time.
+        variables = {} if type(self.module).restore is GuidedDehazer.restore else self.variables
+        started = (
+            (tile, self._restore_tile(variables, tile.take(pixels), estimate, tile.window, strength, with_transmission))
+            for tile in self._tiles(*pixels.shape[:2])
+        )
+        for tile, (restored, haze, light) in _one_ahead(started):
             tile.put(restored, image)
             if transmission is not None:
                 tile.put(haze, transmission)
-        return Result(image, None if transmission is None else transmission[..., 0], np.asarray(light))
+            mean_light = np.asarray(light)
+        return Result(image, None if transmission is None else transmission[..., 0], mean_light)
 
     def _tiles(self, height: int, width: int) -> Iterable[Tile]:
         if not self.module.halo:
@@ -78,6 +83,11 @@ class Engine:
         result = self.module.bind(variables).restore(as_rgb(tile), estimate, window)
         transmission = result.transmission.mean(-1, keepdims=True).clip(0, 1) if with_transmission else None
         return as_stored(result.image, tile, strength), transmission, result.light.mean((0, 1, 2))
+
+
+def _one_ahead(items: Iterator[Tree]) -> Iterator[Tree]:
+    """Makes each item before the one before it is used, so that the device computes while the host copies."""
+    return (item for item, _ in itertools.pairwise(itertools.chain(items, [None])))
 
 
 def as_rgb(stored: Stored) -> Images:

@@ -96,9 +96,11 @@ def _remove(hazy: Images, haze: Haze, window: Window | None, floor: float, colou
         shade = _brightness(hazy) * (haze.light / (_brightness(haze.light) + 1e-6))
         colour = (hazy - shade) / jnp.maximum(transmission, colour_floor)
         image = physics.remove_haze(shade, transmission, haze.light) + colour
+        # White balance may make a pixel neutral, but must not go past that and turn a sandstorm's sky purple.
+        image = jnp.minimum(image * haze.gain, jnp.maximum(image, image[..., 1:2]) * haze.gain[..., 1:2])
     else:
-        image = physics.remove_haze(hazy, transmission, haze.light)
-    return Dehazed(image * haze.gain, transmission, haze.light)
+        image = physics.remove_haze(hazy, transmission, haze.light) * haze.gain
+    return Dehazed(image, transmission, haze.light)
 
 
 def _without_frame(small: Images) -> Images:
