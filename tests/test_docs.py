@@ -29,6 +29,13 @@ def test_the_python_page_runs(monkeypatch):
     assert names["clear"].size == names["photo"].size and abs(names["gradient"]).max() > 0 and len(names["lights"]) == 4
 
 
+def test_the_saliency_page_runs(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    names = {}
+    exec(*python_blocks("docs/saliency.md"), names)
+    assert names["mask"].shape == names["image"].shape[:2] and names["attention"].shape == (3, 6)
+
+
 def test_a_config_file_can_add_a_loss(tmp_path, monkeypatch):
     from jaxhaze.training.objective import TERMS
 
