@@ -3,10 +3,8 @@
 python benchmarks/data.py SCENES
 """
 
-import json
 import os
 import resource
-import statistics
 import sys
 import tempfile
 import time
@@ -18,6 +16,7 @@ import jaxhaze
 from jaxhaze.data import pipeline
 from jaxhaze.data.layouts import find_records
 from jaxhaze.data.sources import open_data
+from jaxhaze.training import presets
 
 
 def peak_gib() -> float:
@@ -56,18 +55,13 @@ def memory(root: Path) -> None:
             print(f"After {index * 2 * 36e6 / 2**30:.0f} GiB of pictures: {peak_gib():.2f} GiB")
 
 
-def throughput(scenes: str, workdir: Path) -> None:
-    settings = pipeline.DataSettings(**jaxhaze.get_config("ipudn_lite").data.to_dict())
+def throughput(scenes: str) -> None:
+    config = presets.resolve(jaxhaze.get_config("ipudn_lite"))
+    settings = config.data_for(config.stages["main"])
     stream = pipeline.examples(open_data(scenes), settings, 128, seed=0)
     start = time.perf_counter()
     count = sum(len(batch["hazy"]) for batch in pipeline.batches(stream, 0, 200, 8, settings.threads))
     print(f"Pipeline alone, one thread, from a cold cache: {count / (time.perf_counter() - start):.0f} images/s")
-
-    jaxhaze.train("ipudn_lite", scenes, workdir, init="ipudn_lite", steps=150, overrides={"data.validation_crops": 4})
-    entries = map(json.loads, (workdir / "log.jsonl").read_text().splitlines())
-    settled = [entry for entry in entries if entry["kind"] == "training"][1:]
-    speed, waiting = (statistics.fmean(e[key] for e in settled) for key in ("images_per_second", "input_wait"))
-    print(f"Training: {speed:.0f} images/s, {waiting:.1%} of the time waiting for input")
 
 
 if __name__ == "__main__":
@@ -75,5 +69,4 @@ if __name__ == "__main__":
         indexing(Path(scratch, "names"))
     with tempfile.TemporaryDirectory() as scratch:
         memory(Path(scratch))
-    with tempfile.TemporaryDirectory() as scratch:
-        throughput(sys.argv[1], Path(scratch))
+    throughput(sys.argv[1])

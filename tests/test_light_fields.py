@@ -12,7 +12,7 @@ import jaxhaze
 from jaxhaze.data import pipeline
 from jaxhaze.data.focus import all_in_focus, render_stack
 from jaxhaze.data.sources import open_data
-from jaxhaze.data.stack_files import read_mask
+from jaxhaze.data.stack_files import find_stack, read_mask
 
 STACK = np.random.default_rng(0).integers(1, 255, (11, 12, 16, 3), np.uint8)
 MASK = np.arange(12 * 16).reshape(12, 16) % 16 < 5
@@ -64,6 +64,12 @@ def test_the_packed_layout_and_tfds_give_the_same_arrays(tmp_path):
         record = open_data(source)[1]
         assert (record.name, record.light_field, record.paired) == ("train/b", True, True)
         np.testing.assert_equal(record.read(), dict(stack=STACK, image=STACK[0], mask=255 * MASK[..., None]))
+
+
+def test_other_pictures_in_a_stacks_folder_are_not_slices(tmp_path):
+    for name in ("2", "10", "mask", "photo1"):
+        save(tmp_path / f"{name}.png", STACK[0])
+    assert [path.stem for path in find_stack(tmp_path, tmp_path / "photo1.png")] == ["2", "10"]
 
 
 def test_masks_read_alike_however_they_are_stored(tmp_path):

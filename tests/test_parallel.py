@@ -75,12 +75,13 @@ def test_accumulated_passes_give_the_update_of_one_batch(scenes, tmp_path):
         ("ipudn_paper", "loop", {"dtype": "bfloat16", "remat": True}),
         ("dcpdn", "joint", {}),
         ("dcpdn_paper", "joint", {"dtype": "bfloat16"}),
+        ("dllf", "main", {"dtype": "bfloat16", "remat": True}),
     ],
 )
 def test_paper_steps_lower_for_eight_accelerators(preset, stage, overrides):
     config = presets.resolve(jaxhaze.get_config(preset), overrides)
     stage, shapes = config.stages[stage], shapes_of(config.model)
-    vgg = Vgg(((64, 64), (128, 128)), config.perceptual.layers)
+    vgg = Vgg(((64, 64), (128, 128)), config.perceptual.layers if config.perceptual else ())
     trainer = Trainer(models.build(config.model), config, stage, tuple(shapes["params"]), vgg)
 
     mesh, whole, spread = AbstractMesh((8,), (AXIS,), (AxisType.Auto,)), PartitionSpec(), PartitionSpec(AXIS)
@@ -89,8 +90,10 @@ def test_paper_steps_lower_for_eight_accelerators(preset, stage, overrides):
     )
     side = (stage.size, stage.size)
     batch = dict(hazy=(*side, 3), clear=(*side, 3), transmission=(*side, 1), light=(1, 1, 3))
+    batch |= dict(image=(*side, 3), stack=(12, *side, 3), count=(), mask=(*side, 1))
+    types = dict(stack=np.uint8, count=np.int32)
     batch = {
-        name: jax.ShapeDtypeStruct((8, *x), np.float32, sharding=NamedSharding(mesh, spread))
+        name: jax.ShapeDtypeStruct((8, *x), types.get(name, np.float32), sharding=NamedSharding(mesh, spread))
         for name, x in batch.items()
     }
     vgg_shapes = jax.eval_shape(vgg.init, jax.random.key(0), jnp.zeros((1, 8, 8, 3)))

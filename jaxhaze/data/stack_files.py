@@ -33,11 +33,13 @@ def find_stack(source: Path, image: Path | None = None) -> list[Path]:
         return [source]
     stacks = collections.defaultdict(list)
     for path in map(Path, visible_files(source)):
-        if path.suffix.lower() in (*FORMATS, ".mat") and not (image and path.samefile(image)):
-            folder, packed = path.parent.relative_to(source).name, path.suffix.lower() == ".mat"
+        folder, packed = path.parent.relative_to(source).name, path.suffix.lower() == ".mat"
+        # A picture with no number, such as an earlier mask, has no place in the order.
+        numbered = path.suffix.lower() in FORMATS and re.search(r"\d", path.stem)
+        if (packed or numbered) and not (image and path.samefile(image)):
             stacks[(path.stem if packed else folder or scene_of(path.stem)).lower()].append(path)
     if not stacks:
-        raise JaxhazeError(f"{source} holds no slices")
+        raise JaxhazeError(f"{source} holds no slices with numbers in their names")
     if image and image.stem.lower() in stacks:
         return in_order(stacks[image.stem.lower()])
     if len(stacks) > 1:
