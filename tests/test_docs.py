@@ -14,7 +14,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("jaxhaz
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_commands_parse(page):
     text = page.read_text().replace("\\\n", "")
-    for link in re.findall(r"\]\((?!https?:)([^)#]+)", text):
+    for link in re.findall(r"\]\((?!https?:)([^)#]+)", re.sub(r"(?s)```.*?```", "", text)):
         assert (page.parent / link).exists(), link
     for command in re.findall(r"^    (?:srun )?jaxhaze ((?!.*\.\.\.).+)", text, re.MULTILINE):
         arguments = parser().parse_args(shlex.split(command))

@@ -143,6 +143,10 @@ def _stack(g: Graph, out: Any, *parts: Value, axis: int) -> str:
     return g.node("Concat", *(g.node("Unsqueeze", x, g.integers([axis])) for x in parts), axis=axis)
 
 
+def _unstack(g: Graph, out: Any, x: Value, axis: int) -> list[str]:
+    return [g.node("Gather", x, g.scalar(index), axis=axis) for index in range(x.shape[axis])]
+
+
 def _before_then_after(padding: Sequence[tuple[int, int]]) -> list[int]:
     return list(itertools.chain(*zip(*padding, strict=True)))
 
@@ -180,4 +184,5 @@ RULES: dict[str, Rule] = {
     "stack": _stack,
     "top_k": _top_k,
     "transpose": lambda g, out, x, permutation: g.node("Transpose", x, perm=permutation),
+    "unstack": _unstack,
 }
