@@ -1,4 +1,4 @@
-"""Speed, memory and steadiness of the bundled model. Run on an idle Linux machine."""
+"""Speed, memory and steadiness of the bundled models. Run on an idle Linux machine."""
 
 import functools
 import itertools
@@ -11,6 +11,7 @@ import numpy as np
 from timing import EXAMPLE, command, median_seconds, photo, save
 
 import jaxhaze
+from jaxhaze.data.focus import render_stack
 from jaxhaze.export import onnx
 from jaxhaze.inference.video import frame_dehazer
 
@@ -76,6 +77,19 @@ def files(folder: Path) -> None:
         report(f"{width * height / 1e6:.1f} megapixels", 3, "dehaze", source, *output)
 
 
+def light_field(folder: Path) -> None:
+    image, depth = photo(1080, 1080), np.linspace(1, 0, 1080)[:, None, None].repeat(1080, 1)
+    (folder / "stack").mkdir()
+    for index, picture in enumerate(render_stack(image, depth)):
+        save(folder / f"stack/{index}.jpg", picture)
+    paths = save(folder / "all.jpg", image), folder / "stack", folder / "mask.png"
+    warm = median_seconds(lambda: jaxhaze.saliency_files(*paths, overwrite=True), 3)
+    runs = [command("saliency", paths[0], "--stack", paths[1], "-o", paths[2], "--overwrite") for _ in range(3)]
+    print(
+        f"Saliency, 12 slices of 1080×1080: {warm:.2f} s; from a cold process {runs[-1][0]:.2f} s, {runs[-1][1]:.2f} GiB"
+    )
+
+
 def previews() -> None:
     def shrunk(image: np.ndarray) -> np.ndarray:
         return cv2.resize(image, (600, 400), interpolation=cv2.INTER_AREA)
@@ -100,7 +114,7 @@ def flicker() -> None:
 if __name__ == "__main__":
     frames()
     with tempfile.TemporaryDirectory() as scratch:
-        for benchmark in (files, runtimes, videos):
+        for benchmark in (files, runtimes, videos, light_field):
             benchmark(Path(scratch))
     previews()
     flicker()

@@ -31,7 +31,9 @@ def find_records(root: Path, disparity: bool = False) -> list[Record]:
         raise JaxhazeError(f"in {root}: {'; '.join(problems)}")
     records = [*pairs, *scenes, *(_packed(root, path, indoor) for path in packed)]
     if not records:
-        raise JaxhazeError(f"found no data in {root}: it needs hazy and clear folders, or clear and depth folders")
+        raise JaxhazeError(
+            f"found no data in {root}: it needs hazy and clear folders, clear and depth folders, or light fields"
+        )
     used = {record.scene for record in records}
     if unused := [path for place, path in files["clear"].items() if str(place) not in used]:
         logger.warning("Left out %d clear pictures with no hazy one and no depth: %s", len(unused), listing(unused, 4))

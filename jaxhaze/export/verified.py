@@ -76,5 +76,5 @@ def _writer(format: str) -> ModuleType:
         return importlib.import_module(f"jaxhaze.export.{format}")
     except ModuleNotFoundError as error:
         raise JaxhazeError(
-            f'{format} needs {error.name}; install it with: pip install "jaxhaze[{FORMATS[format]}]"'
+            f'this format needs the package {error.name}; install it with: pip install "jaxhaze[{FORMATS[format]}]"'
         ) from None

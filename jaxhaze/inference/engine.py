@@ -42,9 +42,7 @@ class Engine:
     def __init__(self, module: Dehazer, variables: Tree) -> None:
         self.module, self.variables = module, variables
         estimate = functools.partial(module.apply, mode=Mode(every_step=False), method="estimate")
-        # Only the source of our own models is watched for changes.
-        ours = type(module).__module__.startswith("jaxhaze.") and isinstance(module, GuidedDehazer)
-        self._estimate = compiled(remembered(estimate, repr(module)) if ours else estimate)
+        self._estimate = compiled(remembered(estimate, module) if isinstance(module, GuidedDehazer) else estimate)
         self._restore_tile = compiled(self._restored, static_argnames="with_transmission")
 
     def small_copy(self, pixels: Pixels) -> Images:

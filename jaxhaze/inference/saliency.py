@@ -15,6 +15,7 @@ from jaxhaze.errors import JaxhazeError
 from jaxhaze.inference import inputs
 from jaxhaze.inference.compiling import compiled
 from jaxhaze.inference.small_copy import small_copy
+from jaxhaze.inference.traces import remembered
 from jaxhaze.media.files import PathName
 from jaxhaze.media.pixels import colour_and_alpha
 from jaxhaze.weights.file import Weights, write_weights
@@ -36,7 +37,7 @@ class SaliencyModel:
         self.config = weights.config
         self.module = models.build(weights.config)
         self.variables = jax.device_put(weights.variables)
-        self._find = compiled(self.module.apply)
+        self._find = compiled(remembered(self.module.apply, self.module))
 
     def __call__(self, image: Any, stack: Any) -> Float[np.ndarray, "height width"]:
         """The probability that each pixel is salient.

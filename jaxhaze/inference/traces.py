@@ -16,18 +16,19 @@ from jaxhaze.media.files import atomically
 _PACKAGE = Path(__file__).parents[1]
 
 
-def remembered(function: Callable[..., Tree], identity: str) -> Callable[..., Tree]:
-    """For use under `jit`. `identity` and jaxhaze's source must together decide what `function` does.
+def remembered(function: Callable[..., Tree], module: object) -> Callable[..., Tree]:
+    """For use under `jit`, on the one function of `module` that inference calls.
 
     Nothing is kept unless JAXHAZE_TRACES names a folder. The command sets it; a program might patch a model.
     """
 
     def call(*arguments: Tree) -> Tree:
         folder = os.environ.get("JAXHAZE_TRACES")
-        if not folder:
+        # Only our own source is watched for changes.
+        if not folder or not type(module).__module__.startswith("jaxhaze."):
             return function(*arguments)
         shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), arguments)
-        path = Path(folder, f"trace-{_digest(f'{identity} {shapes} {_environment()}'.encode()).hex()}")
+        path = Path(folder, f"trace-{_digest(f'{module!r} {shapes} {_environment()}'.encode()).hex()}")
         exported = _read(path)
         if exported is None:
             exported = jax.export.export(jax.jit(function))(*shapes).serialize()
@@ -58,5 +59,4 @@ def _environment() -> str:
 
 @functools.cache
 def _source() -> str:
-    files = sorted([*_PACKAGE.glob("*.py"), *_PACKAGE.glob("models/*.py"), *_PACKAGE.glob("inference/*.py")])
-    return _digest(b"".join(map(Path.read_bytes, files))).hex()
+    return _digest(b"".join(map(Path.read_bytes, sorted(_PACKAGE.rglob("*.py"))))).hex()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 from pydantic import Field, PositiveInt
@@ -32,6 +33,9 @@ class Salient(NamedTuple):
     @property
     def mask(self) -> Maps:
         return nn.sigmoid(self.logits)
+
+
+jax.export.register_namedtuple_serialization(Salient, serialized_name="jaxhaze.Salient")
 
 
 class TwoStreams(nn.Module):
