@@ -51,7 +51,7 @@ def complete(config: Mapping[str, Any]) -> dict[str, Any]:
     return {"name": name, **parse(schema, fields, "model.").model_dump()}
 
 
-def _module(name: str) -> type[nn.Module]:
+def _module(name: str) -> Any:
     entry = _MODELS[name]
     return pkgutil.resolve_name(entry) if isinstance(entry, str) else entry
 
