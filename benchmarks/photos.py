@@ -85,9 +85,7 @@ def light_field(folder: Path) -> None:
     paths = save(folder / "all.jpg", image), folder / "stack", folder / "mask.png"
     warm = median_seconds(lambda: jaxhaze.saliency_files(*paths, overwrite=True), 3)
     runs = [command("saliency", paths[0], "--stack", paths[1], "-o", paths[2], "--overwrite") for _ in range(3)]
-    print(
-        f"Saliency, 12×1080×1080: {warm:.2f} s; from a cold process {runs[-1][0]:.2f} s, {runs[-1][1]:.2f} GiB"
-    )
+    print(f"Saliency, 12×1080×1080: {warm:.2f} s; from a cold process {runs[-1][0]:.2f} s, {runs[-1][1]:.2f} GiB")
 
 
 def previews() -> None:

@@ -2,7 +2,7 @@
 
     jaxhaze train finetune --data PAIRS --workdir DIR
 
-Cost: under five minutes on two CPU cores.
+Cost: about five minutes on two CPU cores.
 """
 
 from ml_collections import ConfigDict
