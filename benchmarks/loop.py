@@ -9,7 +9,13 @@ from pathlib import Path
 import jaxhaze
 
 ABLATIONS = {"whole": {}, "no_lstm": {"model.lstm": False}, "no_updaters": {"model.steps": 0}}
-FIRST_STAGE = {"recipe": ("main",), "model.imagenet": False, "model.edge_width": 0, "encoder": None}
+FIRST_STAGE = {
+    "recipe": ("main",),
+    "encoder": None,
+    "model.imagenet": False,
+    "model.attention_layers": 0,
+    "model.edge_width": 0,
+}
 
 
 def report(name: str, model: jaxhaze.Model, sets: str) -> None:

@@ -14,7 +14,8 @@ def get_config() -> ConfigDict:
     config = jaxhaze.get_config("ipudn_lite")
     config.init = "ipudn_lite"
     config.recipe = ("main",)
-    del config.stages.unlock().refine
+    config.stages.unlock()
+    del config.stages.refine, config.stages.finish
     config.data.validation_crops = 32
     config.data.threads = 4
     config.save_every = 200

@@ -15,14 +15,14 @@ camera = dict(gamma=(1.0, 2.2), exposure=(0.55, 1.1), tint=(0.97, 1.03), noise=(
 
 def get_config() -> ConfigDict:
     muon = dict(name="muon", schedule="linear", warmup=0.01, weight_decay=0.08, clip=1.0, average=0.995)
-    # The adapter and the edges start at zero, so they play no part until they learn.
+    # The adapter, the attention and the edges start at zero, so they play no part until they learn.
     main = dict(
         steps=20_000,
         batch=8,
         size=128,
         haze=plain_haze(),
         augment=dict(window=(0.55, 1.0), turn=0.2, recolour=1.0),
-        learns=dict(all=2e-3, encoder=0, adapter=0, edges=0),
+        learns=dict(all=2e-3, encoder=0, adapter=0, attention=0, edges=0),
         losses=dict(image_l1=1.0, steps_transmission_l1=0.4, steps_light_l1=0.3),
         optimizer=muon,
     )
@@ -30,19 +30,30 @@ def get_config() -> ConfigDict:
         steps=16_000,
         batch=8,
         size=128,
-        learns=dict(all=1.5e-3, encoder=0, adapter=2e-3, edges=2e-3),
+        haze=photographed_haze(),
+        augment=dict(window=(0.62, 1.0), turn=0.05, recolour=0.7, sharpen_depth=True),
+        learns=dict(all=1.5e-3, encoder=0, adapter=2e-3, attention=0, edges=2e-3),
         validations=4,
         losses=dict(image_log_l2=0.025, image_l1=0.3, steps_transmission_l1=0.15, steps_light_l1=0.1),
         optimizer=muon,
     )
-    augment = dict(window=(0.62, 1.0), turn=0.05, recolour=0.7, sharpen_depth=True)
+    finish = dict(
+        steps=9_600,
+        batch=24,
+        size=128,
+        learns=dict(all=2e-3, encoder=0),
+        validations=6,
+        losses=dict(image_log_l2=0.025, image_l1=0.3, steps_transmission_l1=0.12, steps_light_l1=0.1),
+        optimizer=muon,
+    )
+    augment = dict(window=(0.68, 1.0), turn=0.03, recolour=0.7, sharpen_depth=True)
     return ConfigDict(
         dict(
-            model=dict(name="ipudn_lite", imagenet=True, edge_width=16),
+            model=dict(name="ipudn_lite", imagenet=True, attention_layers=3, edge_width=16),
             encoder="ipudn_lite",  # its frozen copy of timm/mobilenetv2_100.ra_in1k
-            data=dict(haze=photographed_haze(), augment=augment, threads=1),
-            recipe=("main", "refine"),
-            stages=dict(main=main, refine=refine),
+            data=dict(haze=landscape_haze(), augment=augment, threads=1),
+            recipe=("main", "refine", "finish"),
+            stages=dict(main=main, refine=refine, finish=finish),
         )
     )
 
@@ -171,5 +182,36 @@ def photographed_haze() -> dict[str, Any]:
         gap=(0.0, 0.3),
         light=(0.45, 1.0),
         warmth=(-0.25, 0.15),
+    )
+    return haze
+
+
+def landscape_haze() -> dict[str, Any]:
+    """Adds haze that hides far land as much as the sky, and the thin blue kind of a sunny day."""
+    changes = dict(
+        none=dict(weight=6),
+        flare=dict(weight=3),
+        textbook_indoor=dict(weight=31, recolour=0.3),
+        textbook_outdoor=dict(weight=16, light=(0.78, 1.0)),
+        distance=dict(weight=7, horizon=(0.5, 1.0), density=(0.3, 2.4), cyan=(0.0, 0.09)),
+        mist=dict(weight=11, cyan=(0.0, 0.08)),
+        smoke=dict(weight=7),
+        sand=dict(weight=6, horizon=(0.6, 1.0), density=(0.7, 4.0)),
+        fog=dict(weight=5, horizon=(0.7, 1.0), density=(1.6, 4.5), gloom=(0.0, 0.0)),
+    )
+    haze = {name: earlier | changes.get(name, {}) for name, earlier in photographed_haze().items()}
+    haze["shade"] = haze["none"] | dict(weight=4, scenes="outdoor", warmth=(-0.4, 0.15), ambience=(0.0, 0.7))
+    haze["aerial"] = haze["distance"] | dict(
+        weight=8,
+        density=(0.25, 1.1),
+        onset=(0.95, 1.4),
+        horizon=(0.35, 0.8),
+        perspective=(0.9, 2.0),
+        light=(0.7, 1.0),
+        warmth=(-0.5, -0.08),
+        cyan=(0.0, 0.22),
+        cast=(0.0, 0.0),
+        gloom=(0.0, 0.0),
+        exposure=(0.85, 1.3),
     )
     return haze

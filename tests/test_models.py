@@ -9,6 +9,7 @@ from jax import lax
 import jaxhaze
 from jaxhaze import models
 from jaxhaze.models import layers
+from jaxhaze.models.attention import attend
 from jaxhaze.models.convolution import Conv
 from jaxhaze.models.discriminator import JointDiscriminator
 from jaxhaze.models.guided import GuidedDehazer, Haze
@@ -21,6 +22,12 @@ rng = np.random.default_rng(0)
 
 def count(tree):
     return sum(leaf.size for leaf in jax.tree.leaves(tree))
+
+
+def test_attention_matches_jaxs_own():
+    x = np.random.default_rng(0).standard_normal((2, 4, 5, 288), np.float32)
+    expected = jax.nn.dot_product_attention(*(part.reshape(2, 20, 3, 32) for part in np.split(x, 3, -1)))
+    np.testing.assert_allclose(attend(x), expected.reshape(2, 4, 5, 96), atol=1e-5)
 
 
 def test_parameter_counts_are_the_authors():
@@ -147,12 +154,12 @@ def test_rematerialising_keeps_the_gradient():
     assert largest_difference(*(gradient(variables["params"]["loop"], remat) for remat in (False, True))) < 1e-6
 
 
-def test_white_balance_stops_at_neutral():
-    sand, sky = (0.6, 0.4, 0.1), (0.6, 0.5, 0.4)
+def test_white_balance_stops_before_purple_and_pink():
+    sand, sky, dusk = (0.6, 0.4, 0.1), (0.6, 0.5, 0.4), (0.75, 0.5, 0.3)
     gain, ones = np.float32([0.8, 1, 2]).reshape(1, 1, 1, 3), np.ones((1, 1, 1, 1), "f4")
     no_haze = Haze(0 * ones, ones, ones.repeat(3, -1), gain)
-    result = GuidedDehazer().apply({}, np.float32([[[sand, sky]]]), [no_haze], method="restore")
-    np.testing.assert_allclose(result.image[0, 0], [(0.48, 0.4, 0.2), (0.48, 0.5, 0.5)], atol=1e-5)
+    result = GuidedDehazer().apply({}, np.float32([[[sand, sky, dusk]]]), [no_haze], method="restore")
+    np.testing.assert_allclose(result.image[0, 0], [(0.48, 0.4, 0.2), (0.48, 0.5, 0.5), (0.6, 0.5, 0.42)], atol=1e-5)
 
 
 def test_a_registered_model_can_be_saved_and_loaded(tmp_path, monkeypatch):

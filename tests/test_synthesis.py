@@ -118,6 +118,23 @@ def test_sharpening_moves_a_soft_depth_edge_onto_the_pictures_edge():
     assert np.abs(sharpened(soft, (0.2 + 0.6 * truth).repeat(3, 2)) - truth).mean() < np.abs(soft - truth).mean() / 3
 
 
+def test_land_beyond_the_horizon_is_as_hazy_as_the_sky_and_cyan_takes_only_red():
+    depth = np.concatenate([np.linspace(0, 0.4, 160), np.ones(40)]).astype("f4")[:, None, None].repeat(8, 1)
+    atmosphere = Atmosphere(density=(1, 1), horizon=(0.4, 0.4), light=(0.8, 0.8), cyan=(0.2, 0.2))
+    example = add_weather(np.zeros((200, 8, 3), "f4"), depth, 0, atmosphere, np.random.default_rng(0))
+    np.testing.assert_allclose(example["transmission"], np.exp(-np.minimum(depth / 0.2, 1)), atol=0.01)
+    np.testing.assert_allclose(example["light"][0, 0], (0.8 * np.exp(-0.2), 0.8, 0.8), rtol=1e-5)
+
+
+def test_an_atmosphere_can_keep_its_scenes_own_colours(scenes):
+    def clear(recolour, share):
+        settings = pipeline.DataSettings(haze={"a": dict(recolour=share)}, augment=dict(recolour=recolour))
+        return pipeline.examples(open_data(scenes), settings, 32, 0)[0]["clear"]
+
+    np.testing.assert_array_equal(clear(1, 0), clear(0, 1))
+    assert np.abs(clear(1, 1) - clear(0, 1)).mean() > 0.005
+
+
 def test_haze_beyond_reach_stays_and_the_labels_still_explain_the_picture(clear):
     picture, depth = clear.astype(np.float32) / 255, np.linspace(0, 1, len(clear), dtype="f4")[:, None, None]
     atmosphere = Atmosphere(density=(6, 6), reach=0.25, gap=(0.5, 0.5), gloom=(0.2, 0.2), black=(-0.1, -0.1))

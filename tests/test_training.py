@@ -171,9 +171,9 @@ def test_bad_input_gets_one_line_and_makes_no_folder(refused, scenes, arguments,
 
 def test_weights_from_before_a_part_existed_start_with_the_same_result(hazy):
     old = random_weights(TINY["ipudn_lite"])
-    config = presets.resolve(toy_config(), {"model.edge_width": 4})
+    config = presets.resolve(toy_config(), {"model.edge_width": 4, "model.attention_layers": 1})
     grown = initial.borrowed_variables(config, old, shapes_of(config.model))
-    assert "edges" in grown["params"]
+    assert {"edges", "attention"} < grown["params"].keys()
     results = [jaxhaze.Model(weights).dehaze(hazy / 255) for weights in (old, Weights(config.model, grown))]
     assert largest_difference(*results) < 1e-5 < largest_difference(results[0], hazy / 255)
 

@@ -23,7 +23,8 @@ def from_scene(
     arrays = read_cached(record)
     depth = _sharpened_depth(record) if augment.sharpen_depth and not record.indoor else arrays["depth"]
     clear, depth = view([arrays["clear"], depth], size, augment, rng)
-    example = add_weather(recolour(clear, augment.recolour, rng), depth, float(arrays["metres"]), atmosphere, rng)
+    clear = recolour(clear, augment.recolour * atmosphere.recolour, rng)
+    example = add_weather(clear, depth, float(arrays["metres"]), atmosphere, rng)
     return {name: example[name] for name in ("hazy", "clear", *labels)}
 
 

@@ -31,6 +31,8 @@ class Atmosphere(Settings):
     weight: NonNegativeFloat = 1.0
     #: Scenes count as indoor when "indoor" is in their folder's name.
     scenes: Literal["indoor", "outdoor", "all"] = "all"
+    #: The share of `augment.recolour` that its scenes get.
+    recolour: NonNegativeFloat = 1.0
 
     #: β in t = exp(−β·depth), with depth in [0, 1].
     density: Range = (0.5, 2.0)
@@ -44,6 +46,8 @@ class Atmosphere(Settings):
     flatten: Range = (0.0, 0.0)
     #: A gap that is opened at some depth, as behind a ridge or a near object, against the depth of the scene.
     gap: Range = (0.0, 0.0)
+    #: The share of the picture that is nearer than the horizon. Below 1, far land is as hazy as the sky.
+    horizon: Range = (1.0, 1.0)
     #: The standard deviation of a smooth field on the logarithm of the density.
     patchiness: Range = (0.0, 0.0)
     #: The lowest transmission to be undone. Thicker haze partly stays, so that a model does not learn to darken skies.
@@ -56,6 +60,8 @@ class Atmosphere(Settings):
     dimmest: float = 0.02
     #: Its colour: below 0 is blue, above 0 is sand.
     warmth: Range = (0.0, 0.0)
+    #: How much red it lacks besides, as a logarithm. This turns violet blue into sky blue.
+    cyan: Range = (0.0, 0.0)
     #: The standard deviation of a smooth field on its logarithm.
     unevenness: Range = (0.0, 0.0)
     #: How much of its colour tints the scene, and is to be removed with the haze.
@@ -100,6 +106,9 @@ def add_weather(
     if any(atmosphere.gap):
         gap, edge = draw(atmosphere.gap), float(np.quantile(depth[::4, ::4], draw((0.15, 0.7))))
         depth = (depth + gap * ((depth - edge) / 0.03).clip(0, 1)) / (1 + gap)
+    if min(atmosphere.horizon) < 1:
+        far = float(np.quantile(depth[::4, ::4], np.clip(draw(atmosphere.horizon), 0, 1)))
+        depth = (depth / max(far, 0.05)).clip(0, 1)
     depth = depth ** draw(atmosphere.perspective)
     depth = depth + draw(atmosphere.flatten) * (0.6 - depth)
     patches = _field(depth.shape, int(rng.integers(2, 8)), draw(atmosphere.patchiness), rng)
@@ -108,6 +117,8 @@ def add_weather(
     transmission = np.exp(-draw(atmosphere.density) * depth * patches)
 
     colour = np.exp(draw(atmosphere.warmth) * _WARM)
+    if any(atmosphere.cyan):
+        colour[0] *= np.exp(-draw(atmosphere.cyan))
     tint = np.array([draw(atmosphere.tint) for _ in range(3)], np.float32)
     light = (draw(atmosphere.light) * colour / colour.max() * tint).clip(atmosphere.dimmest, 1)
     exposure = draw(atmosphere.exposure)

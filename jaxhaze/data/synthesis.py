@@ -35,6 +35,7 @@ _TRAINING_ONLY = (
     "black",
     "weight",
     "scenes",
+    "recolour",
 )
 
 

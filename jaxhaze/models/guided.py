@@ -24,6 +24,9 @@ _TRAINING_FLOOR = 0.08
 
 _BLACK = 0.03
 
+# How far each channel of beige lies below green, against how far red lies above it.
+_BEIGE = (0.0, 0.0, 0.8)
+
 
 class Haze(NamedTuple):
     """Transmission as slope · `guides` + offset, the light, and a white balance for the result."""
@@ -95,12 +98,18 @@ def _remove(hazy: Images, haze: Haze, window: Window | None, floor: float, colou
     if colour_floor > floor:
         shade = _brightness(hazy) * (haze.light / (_brightness(haze.light) + 1e-6))
         colour = (hazy - shade) / jnp.maximum(transmission, colour_floor)
-        image = physics.remove_haze(shade, transmission, haze.light) + colour
-        # White balance may make a pixel neutral, but must not go past that and turn a sandstorm's sky purple.
-        image = jnp.minimum(image * haze.gain, jnp.maximum(image, image[..., 1:2]) * haze.gain[..., 1:2])
+        image = _balanced(physics.remove_haze(shade, transmission, haze.light) + colour, haze.gain)
     else:
         image = physics.remove_haze(hazy, transmission, haze.light) * haze.gain
     return Dehazed(image, transmission, haze.light)
+
+
+def _balanced(image: Images, gain: Colours) -> Images:
+    """White balance that stops at neutral or at beige. Past those, a sandstorm's sky turns purple or pink."""
+    green_gain = gain[..., 1:2]
+    red, green = image[..., :1] * gain[..., :1], image[..., 1:2] * green_gain
+    beige = green - jnp.maximum(red - green, 0) * jnp.array(_BEIGE, image.dtype).reshape(1, 1, 1, 3)
+    return jnp.minimum(image * gain, jnp.maximum(image * green_gain, beige))
 
 
 def _without_frame(small: Images) -> Images:

@@ -1,8 +1,8 @@
 """IPUDN's idea at a size that two cores can train.
 
 A U-Net makes first estimates of transmission and light on a grid of 4×4 blocks. A ConvLSTM loop
-then looks at the picture that those estimates give, and updates both. Two parts are optional:
-ImageNet features for the U-Net, and a last layer that fits the transmission to the edges.
+then looks at the picture that those estimates give, and updates both. Three parts are optional:
+ImageNet features and attention for the U-Net, and a last layer that fits the transmission to the edges.
 """
 
 from typing import Annotated, NamedTuple
@@ -16,6 +16,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from jaxhaze import physics
 from jaxhaze.arrays import Features, Images, Tree
 from jaxhaze.errors import JaxhazeError
+from jaxhaze.models.attention import Transformer
 from jaxhaze.models.convolution import Conv
 from jaxhaze.models.guided import GuidedDehazer, Haze, fit_haze, guides
 from jaxhaze.models.layers import (
@@ -67,6 +68,8 @@ class IpudnLite(GuidedDehazer):
     lstm: bool = True
     #: Whether the U-Net also sees the features of a MobileNet.
     imagenet: bool = False
+    #: The layers of self-attention at the U-Net's last level but one.
+    attention_layers: NonNegativeInt = 0
     #: The width of `Edges`, or 0 for the guided filter alone.
     edge_width: NonNegativeInt = 0
 
@@ -85,7 +88,8 @@ class IpudnLite(GuidedDehazer):
         if self.imagenet:
             levels = MobileNet(min(3, len(self.widths)), name="encoder")(small.astype(mode.dtype))
             hints = Adapter(self.widths, name="adapter")(levels)
-        first, scene = Estimator(self.widths, self.loop_width, name="estimator")(features, hints)
+        attention = Transformer(self.attention_layers, name="attention") if self.attention_layers else None
+        first, scene = Estimator(self.widths, self.loop_width, attention, name="estimator")(features, hints)
         history = [first]
         if self.steps:
             loop = scanned(self.updater(), self.steps, mode.remat)(self.lstm, training, name="loop")
@@ -118,6 +122,7 @@ class Estimator(nn.Module):
 
     widths: tuple[int, ...]
     loop_width: int
+    attention: Transformer | None
 
     @nn.compact
     def __call__(self, x: Features, hints: list[Features]) -> tuple[Logits, Features]:
@@ -125,6 +130,8 @@ class Estimator(nn.Module):
         for level, width in enumerate(self.widths):
             x = Conv(width, 1, name=f"down{level}")(blocks(x, 2) if level else x)
             x = Residual(name=f"encode{level}")(x + hints[level] if level < len(hints) else x)
+            if self.attention and level == max(0, len(self.widths) - 2):
+                x = self.attention(x)
             skips.append(x)
 
         summary = normalised(join(*map(global_mean, skips)))

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import lax
+from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
@@ -25,7 +26,7 @@ from jaxhaze.training.objective import Batch, Critics
 AXIS = "batch"
 
 # A stage may name these whether or not the model's settings include them.
-_OPTIONAL_PARTS = ("encoder", "adapter", "edges")
+_OPTIONAL_PARTS = ("encoder", "adapter", "attention", "edges")
 
 
 def replicated(tree: Tree) -> Tree:
@@ -117,7 +118,7 @@ class Trainer:
             more, (second, *_) = jax.grad(loss, has_aux=True)(learning, harder)
             gradients = jax.tree.map(lambda a, b: (a + b) / 2, gradients, more)
             report["perturbed_loss"] = second["loss"]
-        gradients, report = lax.pmean((gradients, report), AXIS)
+        gradients, report = _mean_over_devices((gradients, report))
         model = _updated(state.model, self._optimizer, learning, gradients, statistics)
         report |= {"gradient_norm": optax.tree.norm(gradients), "interrupted": lax.pmax(interrupted, AXIS)}
         return State(model, adversary, state.passes + 1), report
@@ -132,7 +133,7 @@ class Trainer:
 
         params = player.variables["params"]
         value, gradients = jax.value_and_grad(loss)(params)
-        return _updated(player, self._adversary_optimizer, params, lax.pmean(gradients, AXIS), {}), value
+        return _updated(player, self._adversary_optimizer, params, _mean_over_devices(gradients), {}), value
 
     def _judge(self, adversary: Player | None, pair: Features) -> Features:
         assert adversary
@@ -171,6 +172,14 @@ class Trainer:
     def _accumulated(self, optimizer: optax.GradientTransformation) -> optax.GradientTransformation:
         passes = self.stage.accumulate
         return optax.MultiSteps(optimizer, passes).gradient_transformation() if passes > 1 else optimizer
+
+
+def _mean_over_devices(tree: Tree) -> Tree:
+    # CPU hosts make a round trip for each tensor, which takes longer than a small model's step.
+    if jax.default_backend() == "cpu" and jax.process_count() > 1:
+        flat, unravel = ravel_pytree(tree)
+        return unravel(lax.pmean(flat, AXIS))
+    return lax.pmean(tree, AXIS)
 
 
 def _with_params(variables: Tree, params: Tree) -> Tree:
