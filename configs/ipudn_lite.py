@@ -2,7 +2,7 @@
 
     jaxhaze train ipudn_lite --data SCENES --workdir DIR
 
-Cost: a little over three hours on one CPU core. The model card has its scores.
+Cost: about six CPU hours. The model card has its scores.
 """
 
 from typing import Any
