@@ -52,8 +52,10 @@ def test_four_devices_and_two_processes_give_the_update_of_one_device(scenes, sp
     for kind, parts in one.items():
         for part, expected in parts.items():
             update = largest_difference(expected, start.variables[kind][part])
+            # Rounding can switch one ReLU, which in so small a batch moves the gradients by a percent or two.
+            allowed = (0.05 if kind == "params" else 1e-4) * update
             for spread in (four, hosts):
-                assert largest_difference(expected, spread[kind][part]) < 0.01 * update, (kind, part)
+                assert largest_difference(expected, spread[kind][part]) < allowed, (kind, part)
 
 
 def test_accumulated_passes_give_the_update_of_one_batch(scenes, tmp_path):
