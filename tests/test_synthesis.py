@@ -143,3 +143,35 @@ def test_haze_beyond_reach_stays_and_the_labels_still_explain_the_picture(clear)
     np.testing.assert_allclose(example["clear"][0], (0.8 * picture[0] + 0.1) / 1.1, atol=1e-5)
     explained = (example["clear"] - example["light"]) * example["transmission"] + example["light"]
     np.testing.assert_allclose(example["hazy"], explained, atol=0.51 / 255)
+
+
+def test_the_share_of_haze_that_stays_is_in_the_target():
+    atmosphere = Atmosphere(density=(2, 2), light=(0.8, 0.8), stays=0.75)
+    example = add_weather(CLEAR, DEPTH, 0, atmosphere, np.random.default_rng(0))
+    np.testing.assert_allclose(example["hazy"], 0.8 + (CLEAR - 0.8) * np.exp(-2 * DEPTH), atol=0.51 / 255)
+    np.testing.assert_allclose(example["clear"], 0.8 + (CLEAR - 0.8) * np.exp(-1.5 * DEPTH), atol=1e-5)
+    np.testing.assert_allclose(example["transmission"], np.exp(-0.5 * DEPTH), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("tones", "amount", "expected"),
+    [((0.1, 0.8), 1, (0, 1)), ((0.2, 0.8), 0.5, (0.125, 0.875)), ((0.45, 0.45), 1, (0.5, 0.5))],
+)
+def test_levels_stretch_a_faded_scene_but_give_a_flat_one_no_contrast(tones, amount, expected):
+    scene = np.interp(DEPTH, (0, 1), tones).astype("f4").repeat(3, 2)
+    clear = add_weather(scene, DEPTH, 0, Atmosphere(levels=(amount, amount)), np.random.default_rng(0))["clear"]
+    np.testing.assert_allclose((clear.min(), clear.max()), expected, atol=1e-5)
+
+
+def test_an_atmosphere_never_sees_the_scenes_that_it_leaves_out(scenes):
+    records = open_data(scenes)
+
+    def first_pictures(records, **atmosphere):
+        examples = pipeline.examples(records, pipeline.DataSettings(haze={"a": atmosphere}), 16, 0)
+        return np.stack([examples[i]["hazy"] for i in range(24)])
+
+    kept = [record for record in records if record.name[0] != "1" and record.name != "2"]
+    assert len(kept) == 12 and "20" in [record.name for record in kept]
+    np.testing.assert_array_equal(first_pictures(records, leave_out=("1*", "2")), first_pictures(kept))
+    with pytest.raises(jaxhaze.JaxhazeError, match="no atmosphere"):
+        first_pictures(records, leave_out=("*",))

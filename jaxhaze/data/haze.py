@@ -1,5 +1,6 @@
 """Synthetic haze, from a clear picture and its depth."""
 
+from fnmatch import fnmatchcase
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -8,6 +9,7 @@ from PIL import Image
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from jaxhaze import physics
+from jaxhaze.data.records import Record
 from jaxhaze.media.pixels import from_unit, to_unit
 from jaxhaze.settings import Settings
 
@@ -31,8 +33,12 @@ class Atmosphere(Settings):
     weight: NonNegativeFloat = 1.0
     #: Scenes count as indoor when "indoor" is in their folder's name.
     scenes: Literal["indoor", "outdoor", "all"] = "all"
+    #: Scenes that it skips, as patterns such as "outdoor/foggy*": the folder, then the name without its ending.
+    leave_out: tuple[str, ...] = ()
     #: The share of `augment.recolour` that its scenes get.
     recolour: NonNegativeFloat = 1.0
+    #: How far a scene's darkest and brightest values are first stretched toward black and white.
+    levels: Range = (0.0, 0.0)
 
     #: β in t = exp(−β·depth), with depth in [0, 1].
     density: Range = (0.5, 2.0)
@@ -52,6 +58,8 @@ class Atmosphere(Settings):
     patchiness: Range = (0.0, 0.0)
     #: The lowest transmission to be undone. Thicker haze partly stays, so that a model does not learn to darken skies.
     reach: float = Field(default=0.0, ge=0, lt=1)
+    #: The share of the density that is to stay, as the glow of a city at night should.
+    stays: float = Field(default=0.0, ge=0, le=1)
 
     #: The light's brightest channel, before `tint`.
     light: Range = (0.7, 1.0)
@@ -85,6 +93,10 @@ class Atmosphere(Settings):
     #: The standard deviation of sensor noise.
     noise: Range = (0.0, 0.0)
 
+    def suits(self, record: Record) -> bool:
+        in_place = self.scenes in ("all", "indoor" if record.indoor else "outdoor")
+        return in_place and not any(fnmatchcase(record.name, pattern) for pattern in self.leave_out)
+
 
 def add_weather(
     clear: Picture, depth: Plane, metres: float, atmosphere: Atmosphere, rng: np.random.Generator
@@ -100,6 +112,8 @@ def add_weather(
     # Channels go first here: NumPy is several times slower along a last axis of three.
     clear, depth = np.ascontiguousarray(clear.transpose(2, 0, 1)), depth[..., 0]
 
+    if any(atmosphere.levels):
+        clear = _stretched(clear, draw(atmosphere.levels))
     if onset := draw(atmosphere.onset):
         near = float(np.interp(onset, (0, 1, 2), (0, depth.min(), np.median(depth[::4, ::4]))))
         depth = (depth - near).clip(0, None) / max(1 - near, 0.3)
@@ -136,8 +150,9 @@ def add_weather(
 
     spectrum = np.exp(draw(atmosphere.dispersion) * _BLUER) if any(atmosphere.dispersion) else 1
     hazy = veiled(clear * cast, transmission**spectrum, local_light)
-    if atmosphere.reach:
-        undone = np.hypot(transmission, atmosphere.reach * (1 - transmission))
+    if atmosphere.reach or atmosphere.stays:
+        undone = transmission ** (1 - atmosphere.stays)
+        undone = np.hypot(undone, atmosphere.reach * (1 - undone))
         clear, transmission = veiled(clear, transmission / undone, local_light / cast).clip(0, 1), undone
     if any(atmosphere.vignette):
         shade = 1 - draw(atmosphere.vignette) * _from_centre(depth.shape)
@@ -154,6 +169,12 @@ def add_weather(
         "light": light,
     }
     return {name: planes.transpose(1, 2, 0) for name, planes in example.items()}
+
+
+def _stretched(scene: np.ndarray, amount: float) -> np.ndarray:
+    # A scene with no true shadow or highlight, such as a patch of sky, is not given one.
+    black, white = amount * min(float(scene.min()), 0.2), 1 - amount * min(1 - float(scene.max()), 0.3)
+    return (scene - black) / (white - black)
 
 
 def _as_encoded(transmission: Grid, gamma: float) -> Grid:

@@ -45,7 +45,7 @@ def examples(records: Sequence[Record], settings: DataSettings, size: int, seed:
     pairs, scenes = [r for r in records if r.paired], [r for r in records if not r.paired]
     streams, weights = [], []
     for index, (_, atmosphere) in enumerate(sorted(settings.haze.items())):
-        suited = [r for r in scenes if atmosphere.scenes in ("all", "indoor" if r.indoor else "outdoor")]
+        suited = list(filter(atmosphere.suits, scenes))
         if suited and atmosphere.weight:
             streams.append(stream(index, suited, from_scene, atmosphere=atmosphere, labels=labels))
             weights.append(atmosphere.weight)

@@ -28,13 +28,16 @@ _TRAINING_ONLY = (
     "cast",
     "gamma",
     "unevenness",
+    "levels",
     "reach",
+    "stays",
     "gloom",
     "dispersion",
     "vignette",
     "black",
     "weight",
     "scenes",
+    "leave_out",
     "recolour",
 )
 
