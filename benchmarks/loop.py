@@ -7,14 +7,15 @@ import sys
 from pathlib import Path
 
 import jaxhaze
+from jaxhaze.weights.file import Weights, flatten, shapes_of, unflatten, write_weights
+from jaxhaze.weights.sources import find_weights
 
-ABLATIONS = {"whole": {}, "no_lstm": {"model.lstm": False}, "no_updaters": {"model.steps": 0}}
-FIRST_STAGE = {
-    "recipe": ("main",),
-    "encoder": None,
-    "model.imagenet": False,
-    "model.attention_layers": 0,
-    "model.edge_width": 0,
+ABLATIONS = {"whole": {}, "no_lstm": {"lstm": False}, "no_updaters": {"steps": 0}}
+RETRAINING = {
+    "recipe": ("settle",),
+    "stages.settle.batch": 8,
+    "stages.settle.learns.all": 3e-4,
+    "stages.settle.validations": 1,
 }
 
 
@@ -23,11 +24,19 @@ def report(name: str, model: jaxhaze.Model, sets: str) -> None:
     print(name, scores, flush=True)
 
 
-def ablations(scenes: str, sets: str, folder: str) -> None:
-    for name, overrides in ABLATIONS.items():
-        settings = FIRST_STAGE | overrides | {"stages.main.validations": 1}
-        weights = jaxhaze.train("ipudn_lite", scenes, Path(folder, name), steps=1200, overrides=settings)
-        report(name, jaxhaze.load(weights), sets)
+def cut_down(weights: Weights, changes: dict[str, int]) -> Weights:
+    """Keeps what a smaller model has room for. Layers take the memory as their last channels."""
+    config, tensors = weights.config | changes, flatten(weights.variables)
+    kept = {name: tensors[name][tuple(map(slice, x.shape))] for name, x in flatten(shapes_of(config)).items()}
+    return Weights(config, unflatten(kept))
+
+
+def ablation(name: str, scenes: str, sets: str, folder: str) -> None:
+    start = Path(folder, f"{name}.safetensors")
+    write_weights(start, cut_down(find_weights("ipudn_lite"), ABLATIONS[name]))
+    settings = RETRAINING | {f"model.{key}": value for key, value in ABLATIONS[name].items()}
+    weights = jaxhaze.train("ipudn_lite", scenes, Path(folder, name), init=start, steps=1000, overrides=settings)
+    report(name, jaxhaze.load(weights), sets)
 
 
 def step_counts(sets: str) -> None:
@@ -37,4 +46,5 @@ def step_counts(sets: str) -> None:
 
 if __name__ == "__main__":
     step_counts(sys.argv[2])
-    ablations(*sys.argv[1:])
+    for name in ABLATIONS:
+        ablation(name, *sys.argv[1:])

@@ -13,9 +13,9 @@ import jaxhaze
 def get_config() -> ConfigDict:
     config = jaxhaze.get_config("ipudn_lite")
     config.init = "ipudn_lite"
+    config.model.dusk = 0.0  # your pairs say what a dark scene should become
     config.recipe = ("main",)
-    config.stages.unlock()
-    del config.stages.refine, config.stages.finish
+    config.stages = ConfigDict(dict(main=config.stages.main))
     config.data.validation_crops = 32
     config.data.threads = 4
     config.save_every = 200

@@ -16,6 +16,13 @@ def test_the_bundled_model_removes_haze_and_leaves_clear_photos_alone(clear, haz
     assert psnr(jaxhaze.dehaze(clear), clear) > 35
 
 
+@pytest.mark.parametrize(("mean", "share"), [(0.12, 0), (0.225, 0.5), (0.32, 1)])
+def test_dehazing_fades_out_after_dusk(hazy, mean, share):
+    dim = (hazy * (mean / hazy.mean())).astype(np.float32)
+    found, unguarded = (1 - jaxhaze.load(**settings).analyse(dim).transmission.mean() for settings in ({}, {"dusk": 0}))
+    assert unguarded > 0.1 and found == pytest.approx(share * unguarded, abs=0.01)
+
+
 def test_the_dark_channel_prior_recovers_haze_that_meets_its_assumption():
     clear = np.random.default_rng(0).integers(0, 2, (32, 32, 3)).repeat(2, 0).repeat(2, 1).astype(np.float32) * 0.7
     clear[:8] = 0.9  # sky

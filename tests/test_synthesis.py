@@ -175,3 +175,10 @@ def test_an_atmosphere_never_sees_the_scenes_that_it_leaves_out(scenes):
     np.testing.assert_array_equal(first_pictures(records, leave_out=("1*", "2")), first_pictures(kept))
     with pytest.raises(jaxhaze.JaxhazeError, match="no atmosphere"):
         first_pictures(records, leave_out=("*",))
+
+
+def test_an_open_sky_is_spared_its_share_of_haze_and_the_land_is_not():
+    depth = np.array([0.2, 0.8, 1], "f4")[:, None, None].repeat(4, 1)
+    atmosphere = Atmosphere(density=(2, 2), open_sky=(0.75, 0.75))
+    example = add_weather(np.zeros((3, 4, 3), "f4"), depth, 0, atmosphere, np.random.default_rng(0))
+    np.testing.assert_allclose(example["transmission"][:, 0, 0], np.exp([-0.4, -1.6, -0.5]), atol=1e-5)

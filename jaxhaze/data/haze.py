@@ -25,6 +25,9 @@ Example: TypeAlias = dict[str, np.ndarray]
 _WARM = np.array([0.35, 0.0, -0.65], np.float32)
 _BLUER = np.array([-1, 0, 1], np.float32).reshape(3, 1, 1)
 
+# Relative depth maps put the sky at 1, and little else above this.
+_SKY_BEGINS, _SKY_RAMP = 0.87, 0.09
+
 
 class Atmosphere(Settings):
     """One kind of weather. Each range is sampled uniformly, afresh for every picture."""
@@ -54,6 +57,8 @@ class Atmosphere(Settings):
     gap: Range = (0.0, 0.0)
     #: The share of the picture that is nearer than the horizon. Below 1, far land is as hazy as the sky.
     horizon: Range = (1.0, 1.0)
+    #: The share of the density that the sky is spared, because a photo's sky has its haze already.
+    open_sky: Range = (0.0, 0.0)
     #: The standard deviation of a smooth field on the logarithm of the density.
     patchiness: Range = (0.0, 0.0)
     #: The lowest transmission to be undone. Thicker haze partly stays, so that a model does not learn to darken skies.
@@ -114,6 +119,7 @@ def add_weather(
 
     if any(atmosphere.levels):
         clear = _stretched(clear, draw(atmosphere.levels))
+    sky = ((depth - _SKY_BEGINS) / _SKY_RAMP).clip(0, 1)
     if onset := draw(atmosphere.onset):
         near = float(np.interp(onset, (0, 1, 2), (0, depth.min(), np.median(depth[::4, ::4]))))
         depth = (depth - near).clip(0, None) / max(1 - near, 0.3)
@@ -125,6 +131,8 @@ def add_weather(
         depth = (depth / max(far, 0.05)).clip(0, 1)
     depth = depth ** draw(atmosphere.perspective)
     depth = depth + draw(atmosphere.flatten) * (0.6 - depth)
+    if any(atmosphere.open_sky):
+        depth = depth * (1 - draw(atmosphere.open_sky) * sky)
     patches = _field(depth.shape, int(rng.integers(2, 8)), draw(atmosphere.patchiness), rng)
     if atmosphere.metres:
         depth = depth * (metres or atmosphere.metres)

@@ -15,7 +15,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from jaxhaze import physics
 from jaxhaze.arrays import Colours, Images, Maps
 from jaxhaze.models.dehazer import Dehazed, Dehazer
-from jaxhaze.models.layers import darkest_channel
+from jaxhaze.models.layers import darkest_channel, global_mean
 from jaxhaze.models.mode import INFERENCE, Mode
 from jaxhaze.resample import Window, box_mean, enlarge
 
@@ -49,6 +49,8 @@ class GuidedDehazer(Dehazer):
     min_transmission: PositiveFloat = 0.15
     #: The floor for the part of a pixel that is not the light's colour. Without it, skies turn to rainbows.
     min_colour_transmission: NonNegativeFloat = 0.4
+    #: Dehazing darkens, so it fades out as a picture's mean value falls from this to half of it.
+    dusk: NonNegativeFloat = 0.0
 
     def estimates(self, small: Images, mode: Mode) -> list[Haze]:
         """Successive estimates, the best last."""
@@ -64,7 +66,11 @@ class GuidedDehazer(Dehazer):
         # A picture and its mirror image have the same haze, but their estimates err differently.
         small = _without_frame(small)
         both = self.estimates(jnp.concatenate([small, small[:, :, ::-1]]), mode)
-        return jax.tree.map(lambda x: (x[: len(small)] + x[len(small) :, :, ::-1]) / 2, both)
+        hazes = jax.tree.map(lambda x: (x[: len(small)] + x[len(small) :, :, ::-1]) / 2, both)
+        if not self.dusk:
+            return hazes
+        daylight = jnp.clip(2 * global_mean(_brightness(small)) / self.dusk - 1, 0, 1)
+        return [_thinned(haze, daylight) for haze in hazes]
 
     def restore(
         self, hazy: Images, estimate: list[Haze], window: Window | None = None, mode: Mode = INFERENCE
@@ -88,6 +94,10 @@ def fit_haze(images: Images, transmission: Maps, light: Colours, gain: Colours, 
     slope = covariance / (variance + softness)
     offset = mean_target - slope * mean_guide
     return Haze(box_mean(slope, radius), box_mean(offset, radius), light, gain)
+
+
+def _thinned(haze: Haze, share: Maps) -> Haze:
+    return Haze(share * haze.slope, 1 + share * (haze.offset - 1), haze.light, 1 + share * (haze.gain - 1))
 
 
 def _remove(hazy: Images, haze: Haze, window: Window | None, floor: float, colour_floor: float) -> Dehazed:
