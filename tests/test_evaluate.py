@@ -52,6 +52,7 @@ def test_predictions_are_matched_by_name(run, refused, pairs):
     shutil.copytree("set/gt", "theirs/epoch9")
     Path("theirs/epoch9/1.png").rename("theirs/epoch9/1_dehazed.png")
     assert scores(run, "--predictions", "theirs")["psnr"] == pytest.approx(100)
+    assert "--set changes a model" in refused("evaluate", "set", "--predictions", "theirs", "--set", "steps=1")
     shutil.copy("set/gt/2.png", "theirs/epoch9/2.bmp")
     assert "cannot tell which" in refused("evaluate", "set", "--predictions", "theirs")
     Path("theirs/epoch9/2.bmp").replace("theirs/epoch9/3.png")

@@ -47,7 +47,9 @@ def saliency(arguments: Namespace) -> int:
 
 
 def evaluate(arguments: Namespace) -> int:
-    chosen = arguments.weights or (arguments.set and not arguments.predictions and "ipudn_lite")
+    if arguments.set and arguments.predictions:
+        raise JaxhazeError("--set changes a model, and --predictions scores saved pictures without one")
+    chosen = arguments.weights or (arguments.set and "ipudn_lite")
     result = jaxhaze.evaluate(
         arguments.data,
         jaxhaze.load(chosen, **dict(arguments.set)) if chosen else None,
