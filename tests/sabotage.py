@@ -1,8 +1,9 @@
-"""Runs the command, and sends itself a signal at a chosen point.
+"""Runs the command, and sends itself a signal at a chosen point. Its workers get it too, unless it is SIGKILL.
 
 python sabotage.py SIGNAL step:N|saving:N|stage:NAME|finishing: ARGUMENTS...
 """
 
+import multiprocessing
 import os
 import signal
 import sys
@@ -16,7 +17,9 @@ def strike_before(owner, name, when):
 
     def wrapped(*arguments, **options):
         if when(*arguments):
-            os.kill(os.getpid(), signal.Signals[sys.argv[1]])
+            workers = [] if sys.argv[1] == "SIGKILL" else multiprocessing.active_children()
+            for process in (*workers, multiprocessing.current_process()):
+                os.kill(process.pid, signal.Signals[sys.argv[1]])
         return original(*arguments, **options)
 
     setattr(owner, name, wrapped)

@@ -43,6 +43,16 @@ def test_sigkill_at_any_point_resumes_to_the_same_bytes(finished, command, spawn
     assert ours == theirs
 
 
+@pytest.mark.parametrize(("name", "status"), [("SIGTERM", 130), ("SIGKILL", -signal.SIGKILL)])
+def test_workers_outlast_a_signal_but_not_the_trainer(finished, command, spawn, run, tmp_path, name, status):
+    process = spawn(SABOTAGE, name, "step:1", *command, "--set", "data.workers=2")
+    # The workers share this pipe, so it closes only when they have gone.
+    output, _ = process.communicate(timeout=300)
+    assert process.returncode == status and "Traceback" not in output, output
+    assert name == "SIGKILL" or "leaked" not in output, output
+    assert run(*command)[0] == 0 and distance(tmp_path / "run", finished) < 1e-5
+
+
 def test_ctrl_c_saves_on_four_devices_and_the_run_continues_on_one(finished, command, spawn, run, refused, tmp_path):
     process = spawn(SABOTAGE, "SIGINT", "step:1", *command, devices=4)
     output = process.stdout.read()

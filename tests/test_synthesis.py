@@ -12,8 +12,10 @@ from scipy import ndimage
 import jaxhaze
 from jaxhaze.data import pipeline
 from jaxhaze.data.augment import Augmentation, view
+from jaxhaze.data.collage import collage
 from jaxhaze.data.depth_edges import sharpened
 from jaxhaze.data.haze import Atmosphere, add_weather
+from jaxhaze.data.records import LABELS, Record
 from jaxhaze.data.sources import open_data
 
 CLEAR = np.random.default_rng(0).random((12, 16, 3), np.float32)
@@ -60,6 +62,7 @@ def test_batches_depend_only_on_seed_and_position(scenes):
 
     whole = hazy()
     np.testing.assert_array_equal(hazy(first=5, count=3), whole[5:])
+    np.testing.assert_array_equal(hazy(first=1, count=7, workers=2), whole[1:])
     np.testing.assert_array_equal(np.hstack([hazy(host=0, hosts=2), hazy(host=1, hosts=2)]), whole)
     assert len({x.tobytes() for x in (*whole.reshape(32, -1), *hazy(seed=1).reshape(32, -1))}) == 64
 
@@ -105,7 +108,8 @@ def test_a_tfds_set_gives_the_same_examples_as_its_folder(run, refused, scenes, 
 
     loose, named, located = map(open_data, (scenes, "tfds:my_haze", tmp_path / "tfds/my_haze/1.0.0"))
     assert [r.scene for r in loose] == [r.scene for r in named] == [r.scene for r in located]
-    expected, found = (next(pipeline.batches(pipeline.examples(r, SHIPPED, 32, 0), 0, 1, 8, 2)) for r in (loose, named))
+    expected = next(pipeline.batches(pipeline.examples(loose, SHIPPED, 32, 0), 0, 1, 8, 2))
+    found = next(pipeline.batches(pipeline.examples(named, SHIPPED, 32, 0), 0, 1, 8, 2, workers=int(paired)))
     assert found.keys() == expected.keys() == {"hazy", "clear", "transmission", "light"}
     for name in expected:
         np.testing.assert_allclose(found[name], expected[name], atol=0.02)
@@ -182,3 +186,39 @@ def test_an_open_sky_is_spared_its_share_of_haze_and_the_land_is_not():
     atmosphere = Atmosphere(density=(2, 2), open_sky=(0.75, 0.75))
     example = add_weather(np.zeros((3, 4, 3), "f4"), depth, 0, atmosphere, np.random.default_rng(0))
     np.testing.assert_allclose(example["transmission"][:, 0, 0], np.exp([-0.4, -1.6, -0.5]), atol=1e-5)
+
+
+@given(st.integers(0, 10**6))
+def test_a_collage_has_its_depth_edge_where_its_pictures_meet(seed):
+    rng = np.random.default_rng(seed)
+    near, far = (ndimage.zoom(rng.random((4, 4, 1), "f4"), (8, 8, 1), order=1) for _ in range(2))
+    picture, depth = collage((np.ones((32, 32, 3), "f4"), near), (np.zeros((32, 32, 3), "f4"), far), rng)
+    front, back = picture[..., :1] > 0.999, picture[..., :1] < 0.001
+    assert 0.03 < picture.mean() < 0.6 and near[front].max() < near[back].min()
+    assert 0 <= depth[front].max() <= depth[back].min() + 2e-3 and depth.max() <= 1
+
+
+def clear_crops(pictures, augment, **atmosphere):
+    arrays = [dict(clear=picture, depth=DEPTH, metres=np.zeros(())) for picture in pictures]
+    records = [Record(str(i), str(i), False, LABELS, False, scene.copy) for i, scene in enumerate(arrays)]
+    examples = pipeline.examples(records, pipeline.DataSettings(haze={"a": atmosphere}, augment=augment), 16, 0)
+    return np.stack([examples[i]["clear"] for i in range(200)])
+
+
+def test_collages_come_at_their_rate():
+    greys = [np.full((12, 16, 3), level, np.uint8) for level in range(0, 250, 5)]
+    mixed = np.ptp(clear_crops(greys, dict(collage=0.3)), (1, 2, 3)) > 0.01
+    assert 0.2 < mixed.mean() < 0.4
+
+
+def test_an_atmosphere_can_take_close_ups_and_the_palest_of_them():
+    ramp = np.broadcast_to(np.arange(256, dtype=np.uint8)[:, None], (192, 256, 3))
+    anywhere, palest = (clear_crops([ramp], dict(window=(1, 1)), window=(0.2, 0.2), palest_of=n) for n in (1, 7))
+    np.testing.assert_allclose(np.ptp(palest, (1, 2, 3)), 0.2, atol=0.02)
+    # The largest of n uniform draws has the mean n / (n + 1).
+    np.testing.assert_allclose([anywhere.mean(), palest.mean()], [0.5, 0.1 + 0.8 * 7 / 8], atol=0.04)
+
+
+def test_colour_pictures_are_cropped_as_their_channels_are(clear):
+    whole, *channels = view([clear, *np.dsplit(clear, 3)], 40, Augmentation(window=(0.3, 1)), np.random.default_rng(0))
+    np.testing.assert_array_equal(whole, np.dstack(channels))

@@ -19,6 +19,8 @@ class Augmentation(Settings):
     recolour: float = Field(default=0.0, ge=0)
     #: Whether the depth of outdoor scenes is sharpened along the picture's edges, as a model's estimate needs.
     sharpen_depth: bool = False
+    #: The chance that the nearest part of another clear scene is put in front.
+    collage: float = Field(default=0.0, ge=0, le=1)
 
 
 def view(pictures: list[Pixels], size: int, settings: Augmentation, rng: np.random.Generator) -> list[np.ndarray]:
@@ -59,8 +61,12 @@ def _crop(picture: Pixels, corner: np.ndarray, extent: np.ndarray, size: int) ->
     low, high = np.maximum(start.astype(int) - 2, 0), stop.astype(int) + 3
     patch = picture[low[0] : high[0], low[1] : high[1]]
     (top, left), (bottom, right) = start - low, stop - low
-    planes = [
-        Image.fromarray(plane).resize((size, size), Image.Resampling.HAMMING, (left, top, right, bottom))
-        for plane in np.moveaxis(patch, -1, 0)
-    ]
-    return np.stack([np.asarray(plane) for plane in planes])
+
+    def resized(pixels: Pixels) -> Pixels:
+        image = Image.fromarray(np.ascontiguousarray(pixels))
+        return np.asarray(image.resize((size, size), Image.Resampling.HAMMING, (left, top, right, bottom)))
+
+    # Pillow takes three channels at once, in half the time, but only at 8 bits.
+    if patch.dtype == np.uint8 and patch.shape[-1] == 3:
+        return resized(patch).transpose(2, 0, 1)
+    return np.stack([resized(plane) for plane in np.moveaxis(patch, -1, 0)])

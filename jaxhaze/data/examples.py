@@ -1,13 +1,15 @@
 """One random training example from one record, for each kind of record."""
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
 from jaxhaze.data.augment import Augmentation, recolour, view
+from jaxhaze.data.collage import collage
 from jaxhaze.data.depth_edges import sharpened
 from jaxhaze.data.focus import Lens, evenly, render_stack
-from jaxhaze.data.haze import Atmosphere, Example, add_weather
+from jaxhaze.data.haze import Atmosphere, Example, Picture, Plane, add_weather
 from jaxhaze.data.records import Record, read_cached
 from jaxhaze.media.pixels import from_unit
 
@@ -19,13 +21,24 @@ def from_scene(
     augment: Augmentation,
     size: int,
     labels: frozenset[str],
+    others: Sequence[Record],
 ) -> Example:
+    """A collage takes its front from `others`."""
+    framing = augment.model_copy(update={"window": atmosphere.window}) if atmosphere.window else augment
+    crops = [_scene(record, size, framing, rng) for _ in range(atmosphere.palest_of)]
+    clear, depth = max(crops, key=lambda crop: crop[0].min())
+    if augment.collage and rng.random() < augment.collage:
+        clear, depth = collage(_scene(others[rng.integers(len(others))], size, augment, rng), (clear, depth), rng)
+    clear = recolour(clear, augment.recolour * atmosphere.recolour, rng)
+    example = add_weather(clear, depth, float(read_cached(record)["metres"]), atmosphere, rng)
+    return {name: example[name] for name in ("hazy", "clear", *labels)}
+
+
+def _scene(record: Record, size: int, augment: Augmentation, rng: np.random.Generator) -> tuple[Picture, Plane]:
     arrays = read_cached(record)
     depth = _sharpened_depth(record) if augment.sharpen_depth and not record.indoor else arrays["depth"]
     clear, depth = view([arrays["clear"], depth], size, augment, rng)
-    clear = recolour(clear, augment.recolour * atmosphere.recolour, rng)
-    example = add_weather(clear, depth, float(arrays["metres"]), atmosphere, rng)
-    return {name: example[name] for name in ("hazy", "clear", *labels)}
+    return clear, depth
 
 
 @functools.lru_cache(4096)

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from jaxtyping import Float
 from PIL import Image
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from jaxhaze import physics
 from jaxhaze.data.records import Record
@@ -40,6 +40,10 @@ class Atmosphere(Settings):
     leave_out: tuple[str, ...] = ()
     #: The share of `augment.recolour` that its scenes get.
     recolour: NonNegativeFloat = 1.0
+    #: If set, this replaces `augment.window`, as for close-ups.
+    window: Range | None = None
+    #: How many crops are drawn, of which the one with the palest shadows is kept.
+    palest_of: PositiveInt = 1
     #: How far a scene's darkest and brightest values are first stretched toward black and white.
     levels: Range = (0.0, 0.0)
 

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 
 import grain
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from jaxhaze.data.augment import Augmentation
 from jaxhaze.data.examples import from_light_field, from_pair, from_scene
 from jaxhaze.data.focus import Lens
 from jaxhaze.data.haze import Atmosphere, Example
 from jaxhaze.data.records import Record
+from jaxhaze.data.workers import in_processes
 from jaxhaze.errors import JaxhazeError
 from jaxhaze.settings import Settings
 
@@ -25,7 +26,9 @@ class DataSettings(Settings):
     #: The share of the scenes held out for validation, and how many crops are scored.
     held_out: float = Field(default=0.05, gt=0, lt=1)
     validation_crops: PositiveInt = 256
+    #: Training batches are prepared by this many threads, in each of `workers` other processes or else in this one.
     threads: PositiveInt = 4
+    workers: NonNegativeInt = 0
 
 
 def examples(records: Sequence[Record], settings: DataSettings, size: int, seed: int) -> grain.MapDataset:
@@ -47,7 +50,7 @@ def examples(records: Sequence[Record], settings: DataSettings, size: int, seed:
     for index, (_, atmosphere) in enumerate(sorted(settings.haze.items())):
         suited = list(filter(atmosphere.suits, scenes))
         if suited and atmosphere.weight:
-            streams.append(stream(index, suited, from_scene, atmosphere=atmosphere, labels=labels))
+            streams.append(stream(index, suited, from_scene, atmosphere=atmosphere, labels=labels, others=suited))
             weights.append(atmosphere.weight)
     if scenes and not streams:
         raise JaxhazeError("no atmosphere in data.haze applies to these scenes")
@@ -63,8 +66,16 @@ def known_labels(records: Sequence[Record]) -> frozenset[str]:
 
 
 def batches(
-    stream: grain.MapDataset, first: int, count: int, size: int, threads: int, host: int = 0, hosts: int = 1
+    stream: grain.MapDataset,
+    first: int,
+    count: int,
+    size: int,
+    threads: int,
+    host: int = 0,
+    hosts: int = 1,
+    workers: int = 0,
 ) -> Iterator[Example]:
     """One host's share of `count` global batches of `size`, from batch number `first` on."""
     share = stream[first * size : (first + count) * size].batch(size // hosts)[host::hosts]
-    return iter(share.to_iter_dataset(grain.ReadOptions(num_threads=threads, prefetch_buffer_size=2 * threads)))
+    prefetched = share.to_iter_dataset(grain.ReadOptions(num_threads=threads, prefetch_buffer_size=2 * threads))
+    return in_processes(prefetched, workers) if workers else iter(prefetched)

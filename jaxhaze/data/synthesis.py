@@ -39,6 +39,8 @@ _TRAINING_ONLY = (
     "scenes",
     "leave_out",
     "recolour",
+    "window",
+    "palest_of",
 )
 
 

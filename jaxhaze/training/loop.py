@@ -112,8 +112,8 @@ class Loop:
         seed = zlib.crc32(f"{self.job.config.seed} {name}".encode())
         examples = pipeline.examples(self.job.training, data, stage.size, seed)
         first, count = steps_done * stage.accumulate, (stage.steps - steps_done) * stage.accumulate
-        size, hosts = stage.batch // stage.accumulate, jax.process_count()
-        for batch in pipeline.batches(examples, first, count, size, data.threads, jax.process_index(), hosts):
+        size, host, hosts = stage.batch // stage.accumulate, jax.process_index(), jax.process_count()
+        for batch in pipeline.batches(examples, first, count, size, data.threads, host, hosts, data.workers):
             yield {key: x.reshape(jax.local_device_count(), -1, *x.shape[1:]) for key, x in batch.items()}
 
     def _mean_of_finite(self, reports: Sequence[tuple[int, Mapping[str, Array]]]) -> dict[str, float]:

@@ -20,7 +20,7 @@ from jaxhaze.weights.sources import FINAL
 CHECKPOINTS = "checkpoints"
 
 # These keys may change between restarts, because the result does not depend on them.
-_FREE_KEYS = {"log_every", "save_every", "remat", "data.threads"}
+_FREE_KEYS = {"log_every", "save_every", "remat", "data.threads", "data.workers"}
 
 
 def locate(workdir: PathName) -> epath.Path:
