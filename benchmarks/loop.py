@@ -12,10 +12,10 @@ from jaxhaze.weights.sources import find_weights
 
 ABLATIONS = {"whole": {}, "no_lstm": {"lstm": False}, "no_updaters": {"steps": 0}}
 RETRAINING = {
-    "recipe": ("settle",),
-    "stages.settle.batch": 8,
-    "stages.settle.learns.all": 3e-4,
-    "stages.settle.validations": 1,
+    "recipe": ("polish",),
+    "stages.polish.batch": 8,
+    "stages.polish.learns.all": 3e-4,
+    "stages.polish.validations": 1,
 }
 
 

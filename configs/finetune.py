@@ -16,6 +16,7 @@ def get_config() -> ConfigDict:
     config.model.dusk = 0.0  # your pairs say what a dark scene should become
     config.recipe = ("main",)
     config.stages = ConfigDict(dict(main=config.stages.main))
+    config.data.augment.window = (0.6, 1.0)
     config.data.validation_crops = 32
     config.data.threads = 4
     config.save_every = 200

@@ -2,7 +2,7 @@
 
     jaxhaze train ipudn_lite --data SCENES --workdir DIR
 
-Cost: about ten CPU hours. The model card has its scenes and scores.
+Cost: about 13 CPU hours. The model card has its scenes and scores.
 """
 
 from ml_collections import ConfigDict
@@ -45,16 +45,22 @@ def get_config() -> ConfigDict:
         losses=dict(image_log_l2=0.025, image_l1=0.3, steps_transmission_l1=0.12, steps_light_l1=0.1),
         optimizer=muon,
     )
-    broaden = finish | dict(steps=11_500, haze=mixtures.varied_haze(), augment=None)
-    settle = broaden | dict(steps=2_400, haze=None, learns=dict(all=7e-4, encoder=0), validations=2)
-    augment = dict(window=(0.6, 1.0), turn=0.03, recolour=0.7, sharpen_depth=True)
+    wider = dict(window=(0.6, 1.0), turn=0.03, recolour=0.7, sharpen_depth=True)
+    broaden = finish | dict(steps=11_500, haze=mixtures.varied_haze(), augment=wider)
+    settle = broaden | dict(steps=2_400, haze=mixtures.sunny_haze(), learns=dict(all=7e-4, encoder=0), validations=2)
+    collages = wider | dict(window=(0.5, 1.0), collage=0.25)
+    vary = finish | dict(
+        steps=11_000, haze=mixtures.close_haze(), augment=collages, learns=dict(all=1.5e-3, encoder=0), validations=4
+    )
+    polish = finish | dict(steps=1_200, haze=None, augment=None, learns=dict(all=5e-4, encoder=0), validations=1)
+    stages = dict(main=main, refine=refine, finish=finish, broaden=broaden, settle=settle, vary=vary, polish=polish)
     return ConfigDict(
         dict(
             model=dict(name="ipudn_lite", imagenet=True, attention_layers=3, edge_width=16, dusk=0.3),
             encoder="ipudn_lite",  # its frozen copy of timm/mobilenetv2_100.ra_in1k
-            data=dict(haze=mixtures.sunny_haze(), augment=augment, threads=1),
-            recipe=("main", "refine", "finish", "broaden", "settle"),
-            stages=dict(main=main, refine=refine, finish=finish, broaden=broaden, settle=settle),
+            data=dict(haze=mixtures.restrained_haze(), augment=wider | dict(window=(0.7, 1.0)), threads=1),
+            recipe=tuple(stages),
+            stages=stages,
         )
     )
 

@@ -229,5 +229,37 @@ def sunny_haze() -> Mixture:
     return _changed(varied_haze(), changes)
 
 
+def close_haze() -> Mixture:
+    """Adds clear close-ups, which have no shadows to show that the air is clear, and more fog, mist and smoke."""
+    haze = sunny_haze()
+    landscape = dict(levels=(0.0, 1.0), patchiness=(0.0, 0.15))
+    changes: Mixture = dict(
+        none=dict(recolour=1.5),
+        flare=dict(leave_out=haze["none"]["leave_out"]),
+        textbook_indoor=dict(weight=33, recolour=0.4),
+        distance=dict(weight=8, cyan=(0.0, 0.12)),
+        fog=dict(landscape, weight=10, density=(1.4, 4.5), onset=(0.0, 1.5), warmth=(-0.35, 0.15), cyan=(0.0, 0.1)),
+        sand=dict(landscape, perspective=(0.7, 1.4), unevenness=(0.0, 0.1)),
+        mist=dict(weight=14),
+        smoke=dict(weight=9),
+        foreground=dict(weight=4),
+    )
+    clear = haze["none"] | dict(black=(0.0, 0.0))
+    haze["close_up"] = clear | dict(window=(0.1, 0.55), recolour=2.0, levels=(0.0, 0.4), exposure=(0.8, 1.2))
+    haze["pale"] = clear | dict(window=(0.15, 0.6), palest_of=8, levels=(0.0, 0.0), exposure=(0.85, 1.2))
+    return _changed(haze, changes)
+
+
+def restrained_haze() -> Mixture:
+    """Gives more weight to clear scenes, so that snow and blue shade do not pass for haze."""
+    changes: Mixture = dict(
+        none=dict(weight=7, recolour=1.0),
+        shade=dict(weight=15),
+        pale=dict(weight=7),
+        textbook_indoor=dict(weight=46, recolour=0.3),
+    )
+    return _changed(close_haze(), changes)
+
+
 def _changed(mixture: Mixture, changes: Mixture) -> Mixture:
-    return {name: atmosphere | changes.get(name, {}) for name, atmosphere in mixture.items()}
+    return mixture | {name: mixture[name] | change for name, change in changes.items()}
