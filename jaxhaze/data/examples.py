@@ -28,7 +28,8 @@ def from_scene(
     crops = [_scene(record, size, framing, rng) for _ in range(atmosphere.palest_of)]
     clear, depth = max(crops, key=lambda crop: crop[0].min())
     if augment.collage and rng.random() < augment.collage:
-        clear, depth = collage(_scene(others[rng.integers(len(others))], size, augment, rng), (clear, depth), rng)
+        other = others[int(rng.integers(len(others)))]
+        clear, depth = collage(_scene(other, size, augment, rng), (clear, depth), rng)
     clear = recolour(clear, augment.recolour * atmosphere.recolour, rng)
     example = add_weather(clear, depth, float(read_cached(record)["metres"]), atmosphere, rng)
     return {name: example[name] for name in ("hazy", "clear", *labels)}
