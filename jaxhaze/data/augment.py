@@ -66,7 +66,7 @@ def _crop(picture: Pixels, corner: np.ndarray, extent: np.ndarray, size: int) ->
         image = Image.fromarray(np.ascontiguousarray(pixels))
         return np.asarray(image.resize((size, size), Image.Resampling.HAMMING, (left, top, right, bottom)))
 
-    # Pillow takes three channels at once, in half the time, but only at 8 bits.
+    # Pillow takes three channels at once, which is faster, but only at 8 bits.
     if patch.dtype == np.uint8 and patch.shape[-1] == 3:
         return resized(patch).transpose(2, 0, 1)
     return np.stack([resized(plane) for plane in np.moveaxis(patch, -1, 0)])

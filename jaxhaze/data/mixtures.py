@@ -235,7 +235,6 @@ def close_haze() -> Mixture:
     landscape = dict(levels=(0.0, 1.0), patchiness=(0.0, 0.15))
     changes: Mixture = dict(
         none=dict(recolour=1.5),
-        flare=dict(leave_out=haze["none"]["leave_out"]),
         textbook_indoor=dict(weight=33, recolour=0.4),
         distance=dict(weight=8, cyan=(0.0, 0.12)),
         fog=dict(landscape, weight=10, density=(1.4, 4.5), onset=(0.0, 1.5), warmth=(-0.35, 0.15), cyan=(0.0, 0.1)),
