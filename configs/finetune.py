@@ -1,6 +1,6 @@
-"""Adapts the bundled model to your own hazy and clear pairs.
+"""Adapts the bundled model to your own hazy and clear pairs, or to hazy photos with disparity.
 
-    jaxhaze train finetune --data PAIRS --workdir DIR
+    jaxhaze train finetune --data PICTURES --workdir DIR
 
 Cost: about five minutes on two CPU cores.
 """
@@ -13,15 +13,10 @@ import jaxhaze
 def get_config() -> ConfigDict:
     config = jaxhaze.get_config("ipudn_lite")
     config.init = "ipudn_lite"
-    config.model.dusk = 0.0  # your pairs say what a dark scene should become
-    config.recipe = ("main",)
-    config.stages = ConfigDict(dict(main=config.stages.main))
-    config.data.augment.window = (0.6, 1.0)
     config.data.validation_crops = 32
     config.data.threads = 4
     config.save_every = 200
-    config.stages.main.update(steps=600, validations=6)
-    config.stages.main.haze = config.stages.main.augment = None
+    config.stages.main.update(steps=600, batch=8, validations=6)
     config.stages.main.learns = dict(all=3e-4, encoder=0)
     config.stages.main.losses = dict(image_l1=1.0)
     config.stages.main.optimizer.update(name="adam", warmup=0.05, weight_decay=0.0)

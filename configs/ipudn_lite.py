@@ -1,70 +1,151 @@
 """The bundled model.
 
-    jaxhaze train ipudn_lite --data SCENES --workdir DIR
+    jaxhaze train ipudn_lite --data SCENES --data PHOTOS --workdir DIR
 
-Cost: about 13 CPU hours. The model card has its scenes and scores.
+SCENES are clear pictures with depth, and PHOTOS are real hazy ones with disparity. It also runs on SCENES alone.
+Cost: about ten hours on two CPU cores. The model card has the data, the scores, and how the bundled weights were run.
 """
 
 from ml_collections import ConfigDict
 
-from jaxhaze.data import mixtures
+# What cameras do to real haze, and the textbook model does not.
+CAMERA = dict(gamma=(1.0, 2.2), exposure=(0.6, 1.1), tint=(0.98, 1.02), vignette=(0.0, 0.2), black=(0.0, 0.05))
+# Outdoor scenes, whose distances come from disparity.
+LAND = dict(scenes="outdoor", offset=(0.04, 0.6), levels=(0.3, 1.0))
+NO_HAZE = dict(density=(0.0, 0.0), exposure=(0.6, 1.15))
+
+ATMOSPHERES = dict(
+    # Clear pictures, which must come back as they are. Pale and blue ones are the easiest to take for hazy.
+    clear_room=dict(NO_HAZE, weight=5, scenes="indoor", black=(-0.16, 0.03)),
+    clear_land=dict(
+        NO_HAZE,
+        weight=12,
+        scenes="outdoor",
+        window=(0.35, 1.0),
+        levels=(0.0, 1.0),
+        black=(-0.12, 0.02),
+        gloom=(0.0, 0.25),
+        warmth=(-0.4, 0.15),
+        ambience=(0.0, 0.6),
+    ),
+    close_up=dict(NO_HAZE, weight=4, window=(0.15, 0.6), palest_of=3, recolour=1.5, black=(-0.08, 0.0)),
+    # The scattering model alone, as in synthetic benchmarks. A light above 1 is clipped, so most of it is white.
+    textbook_room=dict(weight=24, scenes="indoor", density=(0.4, 2.0), light=(0.72, 1.7), recolour=0.3),
+    textbook_land=dict(
+        LAND, weight=13, density=(0.2, 1.3), horizon=(0.5, 1.0), flatten=(0.15, 0.8), light=(0.78, 1.02)
+    ),
+    # Fog that hides the distance, often behind a clear foreground.
+    fog=dict(
+        CAMERA | LAND,
+        weight=13,
+        density=(0.7, 3.2),
+        sky=(1.0, 3.0),
+        onset=(0.3, 1.25),
+        patchiness=(0.0, 0.15),
+        reach=0.16,
+        light=(0.85, 1.0),
+        warmth=(-0.3, 0.2),
+        cyan=(0.0, 0.06),
+        unevenness=(0.0, 0.1),
+        falloff=(0.0, 0.35),
+    ),
+    # The thin blue haze of a sunny day, over far land and under a clear sky.
+    aerial=dict(
+        CAMERA | LAND,
+        weight=8,
+        density=(0.3, 1.3),
+        onset=(0.9, 1.3),
+        horizon=(0.45, 0.9),
+        open_sky=(0.2, 1.0),
+        patchiness=(0.0, 0.15),
+        dispersion=(0.0, 0.2),
+        reach=0.16,
+        warmth=(-0.5, -0.05),
+        cyan=(0.0, 0.2),
+        unevenness=(0.0, 0.08),
+        exposure=(0.85, 1.25),
+    ),
+    # Patchy haze close to the camera, outdoors and indoors.
+    mist=dict(
+        CAMERA,
+        weight=13,
+        scenes="outdoor",
+        window=(0.35, 0.9),
+        density=(0.5, 2.8),
+        flatten=(0.5, 1.0),
+        patchiness=(0.1, 0.65),
+        dispersion=(0.0, 0.25),
+        warmth=(-0.55, 0.05),
+        cyan=(0.0, 0.08),
+        unevenness=(0.0, 0.12),
+        cast=(0.0, 0.25),
+        ambience=(0.0, 0.4),
+        gloom=(0.0, 0.45),
+        black=(-0.1, 0.02),
+    ),
+    smoke=dict(
+        CAMERA,
+        weight=11,
+        scenes="indoor",
+        density=(0.4, 1.8),
+        flatten=(0.5, 1.0),
+        patchiness=(0.0, 0.3),
+        light=(0.35, 0.75),
+        warmth=(-0.3, 0.2),
+        unevenness=(0.0, 0.2),
+        exposure=(0.7, 1.4),
+        black=(-0.1, 0.02),
+    ),
+    sand=dict(
+        CAMERA | LAND,
+        weight=5,
+        density=(0.8, 3.0),
+        sky=(1.0, 3.0),
+        onset=(0.2, 1.3),
+        reach=0.25,
+        light=(0.7, 1.0),
+        warmth=(0.3, 1.4),
+        unevenness=(0.0, 0.1),
+        falloff=(0.0, 0.25),
+        cast=(0.6, 0.7),
+        ambience=(0.2, 0.35),
+        black=(0.0, 0.12),
+    ),
+    # The glow of lamps is most of what there is to see at night, so most of it stays.
+    night=dict(
+        CAMERA | LAND,
+        weight=3,
+        density=(0.1, 1.5),
+        onset=(0.0, 1.3),
+        stays=0.7,
+        light=(0.15, 0.5),
+        warmth=(0.3, 2.6),
+        unevenness=(0.1, 0.5),
+        ambience=(0.7, 1.0),
+        gloom=(0.0, 0.6),
+        vignette=(0.0, 0.5),
+    ),
+)
 
 
 def get_config() -> ConfigDict:
-    muon = dict(name="muon", schedule="linear", warmup=0.01, weight_decay=0.08, clip=1.0, average=0.995)
-    # The adapter, the attention and the edges start at zero, so they play no part until they learn.
     main = dict(
-        steps=20_000,
-        batch=8,
-        size=128,
-        haze=without_objects(mixtures.plain_haze()),
-        augment=dict(window=(0.55, 1.0), turn=0.2, recolour=1.0),
-        learns=dict(all=2e-3, encoder=0, adapter=0, attention=0, edges=0),
-        losses=dict(image_l1=1.0, steps_transmission_l1=0.4, steps_light_l1=0.3),
-        optimizer=muon,
-    )
-    refine = dict(
-        steps=16_000,
-        batch=8,
-        size=128,
-        haze=without_objects(mixtures.photographed_haze()),
-        augment=dict(window=(0.62, 1.0), turn=0.05, recolour=0.7, sharpen_depth=True),
-        learns=dict(all=1.5e-3, encoder=0, adapter=2e-3, attention=0, edges=2e-3),
-        validations=4,
-        losses=dict(image_log_l2=0.025, image_l1=0.3, steps_transmission_l1=0.15, steps_light_l1=0.1),
-        optimizer=muon,
-    )
-    finish = dict(
-        steps=9_600,
+        steps=80_000,
         batch=24,
         size=128,
-        haze=without_objects(mixtures.landscape_haze()),
-        augment=dict(window=(0.68, 1.0), turn=0.03, recolour=0.7, sharpen_depth=True),
-        learns=dict(all=2e-3, encoder=0),
-        validations=6,
-        losses=dict(image_log_l2=0.025, image_l1=0.3, steps_transmission_l1=0.12, steps_light_l1=0.1),
-        optimizer=muon,
+        learns=dict(all=1.5e-3, encoder=0),
+        losses=dict(image_log_l2=0.025, image_l1=0.3, image_edge_l1=2.0, steps_transmission_l1=0.15, steps_light_l1=0.15),
+        optimizer=dict(name="muon", schedule="linear", warmup=0.01, weight_decay=0.08, clip=1.0, average=0.995),
     )
-    wider = dict(window=(0.6, 1.0), turn=0.03, recolour=0.7, sharpen_depth=True)
-    broaden = finish | dict(steps=11_500, haze=mixtures.varied_haze(), augment=wider)
-    settle = broaden | dict(steps=2_400, haze=mixtures.sunny_haze(), learns=dict(all=7e-4, encoder=0), validations=2)
-    collages = wider | dict(window=(0.5, 1.0), collage=0.25)
-    vary = finish | dict(
-        steps=11_000, haze=mixtures.close_haze(), augment=collages, learns=dict(all=1.5e-3, encoder=0), validations=4
-    )
-    polish = finish | dict(steps=1_200, haze=None, augment=None, learns=dict(all=5e-4, encoder=0), validations=1)
-    stages = dict(main=main, refine=refine, finish=finish, broaden=broaden, settle=settle, vary=vary, polish=polish)
+    networks = dict(imagenet=True, attention_layers=3, light_width=24, edge_width=16)
+    finishing = dict(white_level=0.85, keep_grey=True, soft_highlights=True, min_transmission=0.12)
+    augment = dict(window=(0.6, 1.0), turn=0.04, recolour=0.7, sharpen_depth=True, collage=0.1)
     return ConfigDict(
         dict(
-            model=dict(name="ipudn_lite", imagenet=True, attention_layers=3, edge_width=16, dusk=0.3),
+            model=dict(name="ipudn_lite", **networks, **finishing),
             encoder="ipudn_lite",  # its frozen copy of timm/mobilenetv2_100.ra_in1k
-            data=dict(haze=mixtures.restrained_haze(), augment=wider | dict(window=(0.7, 1.0)), threads=1),
-            recipe=tuple(stages),
-            stages=stages,
+            data=dict(haze=ATMOSPHERES, augment=augment, threads=1),
+            recipe=("main",),
+            stages=dict(main=main),
         )
     )
-
-
-def without_objects(mixture: mixtures.Mixture) -> mixtures.Mixture:
-    """The scenes in objects/ join at the stage `broaden`."""
-    return {name: atmosphere | dict(leave_out=("objects/*",)) for name, atmosphere in mixture.items()}

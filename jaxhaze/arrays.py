@@ -20,6 +20,10 @@ Counts: TypeAlias = Int[Array, " batch"]
 Pixels: TypeAlias = Shaped[np.ndarray, "_ _ _"]
 Stack: TypeAlias = Shaped[np.ndarray, "slices _ _ 3"]
 
+#: The same in floats, and a map of it.
+Picture: TypeAlias = Float[np.ndarray, "height width 3"]
+Plane: TypeAlias = Float[np.ndarray, "height width 1"]
+
 ArrayT = TypeVar("ArrayT", Array, np.ndarray)
 
 #: Nested dictionaries of arrays, as Flax and Optax use them.

@@ -67,6 +67,17 @@ def box_mean(maps: Features, radius: int) -> Features:
     return separable(maps, box(maps.shape[1]), box(maps.shape[2]))
 
 
+def gaussian_mean(maps: Features, sigma: float, shape: tuple[int, ...]) -> Features:
+    """Blurs, and samples the result at `shape`. `sigma` is a share of each side."""
+
+    def bell(length: int, cells: int) -> Matrix:
+        offsets = (jnp.arange(length)[:, None] + 0.5) / length - (jnp.arange(cells)[None] + 0.5) / cells
+        weights = jnp.exp(-0.5 * (offsets / sigma) ** 2)
+        return weights / weights.sum(1, keepdims=True)
+
+    return separable(maps, bell(shape[0], maps.shape[1]), bell(shape[1], maps.shape[2]))
+
+
 def _area(cells: int, length: int) -> Matrix:
     # A cell narrower than a pixel is widened to one, which makes enlarging bilinear.
     pitch = length / cells

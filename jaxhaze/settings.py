@@ -1,11 +1,14 @@
 """Checked settings: the base of every config section."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import pydantic
 
 from jaxhaze.errors import JaxhazeError
+
+#: The least and the most of something that is drawn at random.
+Range: TypeAlias = tuple[float, float]
 
 
 class Settings(pydantic.BaseModel):

@@ -10,6 +10,7 @@ from jaxhaze import models
 from jaxhaze.weights.file import Weights, flatten, shapes_of, unflatten
 
 ROOT = Path(__file__).parents[1]
+CASES = ROOT / "tests/cases"
 
 TINY = {
     "ipudn_lite": dict(name="ipudn_lite", size=32, widths=(8, 8), loop_width=4, memory_width=2, steps=1),

@@ -17,9 +17,9 @@ def test_the_bundled_model_removes_haze_and_leaves_clear_photos_alone(clear, haz
 
 
 @pytest.mark.parametrize(("mean", "share"), [(0.12, 0), (0.225, 0.5), (0.32, 1)])
-def test_dehazing_fades_out_after_dusk(hazy, mean, share):
+def test_dehazing_can_fade_out_after_dusk(lite, hazy, mean, share):
     dim = (hazy * (mean / hazy.mean())).astype(np.float32)
-    found, unguarded = (1 - jaxhaze.load(**settings).analyse(dim).transmission.mean() for settings in ({}, {"dusk": 0}))
+    found, unguarded = (1 - model.analyse(dim).transmission.mean() for model in (jaxhaze.load(dusk=0.3), lite))
     assert unguarded > 0.1 and found == pytest.approx(share * unguarded, abs=0.01)
 
 

@@ -14,6 +14,7 @@ from jaxhaze.models.convolution import Conv
 from jaxhaze.models.discriminator import JointDiscriminator
 from jaxhaze.models.guided import GuidedDehazer, Haze
 from jaxhaze.models.ipudn_lite import IpudnLite
+from jaxhaze.models.local_light import LocalLight
 from jaxhaze.models.mode import Mode
 from jaxhaze.weights.file import flatten, shapes_of
 
@@ -160,6 +161,17 @@ def test_white_balance_stops_before_purple_and_pink():
     no_haze = Haze(0 * ones, ones, ones.repeat(3, -1), gain)
     result = GuidedDehazer().apply({}, np.float32([[[sand, sky, dusk]]]), [no_haze], method="restore")
     np.testing.assert_allclose(result.image[0, 0], [(0.48, 0.4, 0.2), (0.48, 0.5, 0.5), (0.6, 0.5, 0.42)], atol=1e-5)
+
+
+def test_a_block_with_all_the_votes_sets_the_light_around_it_and_not_far_away():
+    brightest = np.full((1, 32, 32, 3), 0.9, np.float32)
+    context = np.zeros((1, 32, 32, 1), np.float32)
+    context[:, :4] = 1
+    light, module = np.full((1, 1, 1, 3), 0.5, np.float32), LocalLight(1)
+    params = jax.tree.map(np.zeros_like, module.init(jax.random.key(0), light, brightest, context)["params"])
+    params["view"]["kernel"][0, 0, 0], params["vote"]["kernel"][..., 0], params["vote"]["bias"][0] = 40, 1, -20
+    local = module.apply({"params": params}, light, brightest, context)
+    np.testing.assert_allclose(local[0, [0, -1], 5, 1], [0.9, 0.5], atol=0.02)
 
 
 def test_a_registered_model_can_be_saved_and_loaded(tmp_path, monkeypatch):

@@ -10,6 +10,8 @@ from toy_config import get_config as toy_config
 
 import jaxhaze
 from jaxhaze import models
+from jaxhaze.data import pipeline
+from jaxhaze.data.sources import open_data
 from jaxhaze.models.vgg import Vgg
 from jaxhaze.training import presets
 from jaxhaze.training.step import AXIS, Trainer
@@ -77,10 +79,11 @@ def test_accumulated_passes_give_the_update_of_one_batch(scenes, tmp_path):
         ("ipudn_paper", "loop", {"dtype": "bfloat16", "remat": True}),
         ("dcpdn", "joint", {}),
         ("dcpdn_paper", "joint", {"dtype": "bfloat16"}),
+        ("ipudn_lite", "main", {"dtype": "bfloat16"}),
         ("dllf", "main", {"dtype": "bfloat16", "remat": True}),
     ],
 )
-def test_paper_steps_lower_for_eight_accelerators(preset, stage, overrides):
+def test_steps_lower_for_eight_accelerators(preset, stage, overrides, scenes, light_fields):
     config = presets.resolve(jaxhaze.get_config(preset), overrides)
     stage, shapes = config.stages[stage], shapes_of(config.model)
     vgg = Vgg(((64, 64), (128, 128)), config.perceptual.layers if config.perceptual else ())
@@ -90,13 +93,10 @@ def test_paper_steps_lower_for_eight_accelerators(preset, stage, overrides):
     step = jax.shard_map(
         trainer.step, mesh=mesh, in_specs=(whole, whole, spread, spread), out_specs=whole, check_vma=False
     )
-    side = (stage.size, stage.size)
-    batch = dict(hazy=(*side, 3), clear=(*side, 3), transmission=(*side, 1), light=(1, 1, 3))
-    batch |= dict(image=(*side, 3), stack=(12, *side, 3), count=(), mask=(*side, 1))
-    types = dict(stack=np.uint8, count=np.int32)
+    records = open_data(light_fields if preset == "dllf" else scenes)
     batch = {
-        name: jax.ShapeDtypeStruct((8, *x), types.get(name, np.float32), sharding=NamedSharding(mesh, spread))
-        for name, x in batch.items()
+        name: jax.ShapeDtypeStruct((8, *x.shape), x.dtype, sharding=NamedSharding(mesh, spread))
+        for name, x in pipeline.examples(records, config.data, stage.size, 0)[0].items()
     }
     vgg_shapes = jax.eval_shape(vgg.init, jax.random.key(0), jnp.zeros((1, 8, 8, 3)))
     exported = jax.export.export(jax.jit(step), platforms=("tpu", "cuda"))(

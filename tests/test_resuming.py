@@ -110,6 +110,14 @@ def test_a_runs_own_record_continues_it_whatever_became_of_its_config(finished, 
     assert distance("old", finished) < 1e-4
 
 
+def test_an_older_run_is_told_which_of_its_settings_have_changed(scenes, run):
+    shutil.copytree(Path(__file__).parent / "released/version1", "old")
+    saved = Path("old/run.json")
+    saved.write_text(saved.read_text().replace('"metres": null', '"metres": null, "reach": 0.2'))
+    status, _, err = run("train", saved, "--data", scenes, "--workdir", "old")
+    assert status == 0 and "started before reach changed" in err
+
+
 def test_a_folder_of_other_things_is_not_taken_over(finished, scenes, refused):
     assert "not a work directory" in refused("train", TOY, "--data", scenes, "--workdir", scenes, "--init", finished)
 
@@ -125,9 +133,9 @@ def test_released_work_directories_and_weights_still_open(finished, scenes, tmp_
 
 def test_a_later_format_is_refused(finished, tmp_path, monkeypatch):
     shutil.copytree(finished, tmp_path / "run")
-    monkeypatch.setattr(record, "FORMAT_VERSION", 0)
+    monkeypatch.setattr(record, "FORMAT_VERSION", 1)
     with (
-        pytest.raises(jaxhaze.JaxhazeError, match="format version 1"),
+        pytest.raises(jaxhaze.JaxhazeError, match="format version 2"),
         workdir.claim(epath.Path(tmp_path / "run"), {}, {}),
     ):
         pass

@@ -2,6 +2,7 @@ import csv
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,14 +14,19 @@ import jaxhaze
 from jaxhaze.data import pipeline
 from jaxhaze.data.augment import Augmentation, view
 from jaxhaze.data.collage import collage
-from jaxhaze.data.depth_edges import sharpened
-from jaxhaze.data.haze import Atmosphere, add_weather
+from jaxhaze.data.haze import Atmosphere, add_weather, distance, draw, render
 from jaxhaze.data.records import LABELS, Record
+from jaxhaze.data.rendering import rendered
 from jaxhaze.data.sources import open_data
 
 CLEAR = np.random.default_rng(0).random((12, 16, 3), np.float32)
 DEPTH = np.linspace(0, 1, 12 * 16, dtype=np.float32).reshape(12, 16, 1)
 SHIPPED = pipeline.DataSettings(**jaxhaze.get_config("ipudn_lite").data.to_dict())
+
+
+def first_batch(records, settings, size, count, **options):
+    batch = next(pipeline.batches(pipeline.examples(records, settings, size, 0), 0, 1, count, 1, **options))
+    return jax.device_get(jax.jit(rendered)(batch))
 
 
 @pytest.mark.parametrize(("metres", "assumed", "distance"), [(0, None, 1), (8, None, 1), (8, 5, 8), (0, 5, 5)])
@@ -34,8 +40,44 @@ def test_textbook_haze_is_the_scattering_model(metres, assumed, distance):
 
 @given(st.sampled_from(sorted(SHIPPED.haze)), st.integers(0, 10**6), st.sampled_from([DEPTH, DEPTH * 0, DEPTH * 0 + 1]))
 def test_every_shipped_atmosphere_stays_in_range(name, seed, depth):
-    for array in add_weather(CLEAR, depth, 0, SHIPPED.haze[name], np.random.default_rng(seed)).values():
+    for array in add_weather(CLEAR, depth, 0, SHIPPED.haze[name], np.random.default_rng(seed), seed % 2).values():
         assert array.dtype == np.float32 and array.min() >= 0 and array.max() <= 1 + 1e-6
+
+
+def test_jax_renders_a_batch_as_numpy_renders_each_picture():
+    rng, scene, depth = np.random.default_rng(0), CLEAR.transpose(2, 0, 1), DEPTH.transpose(2, 0, 1)
+    weathers = [draw(atmosphere, rng, (12, 16), disparity=True) for atmosphere in SHIPPED.haze.values()]
+    mapped = jax.jit(jax.vmap(render, (None, None, 0, None)))
+    batch = mapped(scene, depth, jax.tree.map(lambda *x: np.stack(x), *weathers), 0)
+    for index, weather in enumerate(weathers):
+        for name, expected in render(scene, depth, weather, 0).items():
+            np.testing.assert_allclose(batch[name][index], expected, atol=1.01 / 255 if name == "hazy" else 1e-4)
+
+
+def test_hosts_send_small_crops_and_the_device_adds_haze_and_noise(scenes):
+    settings = pipeline.DataSettings(haze={"a": dict(density=(1, 1), light=(0.8, 0.8), noise=(0.02, 0.02))})
+    sent = next(pipeline.batches(pipeline.examples(open_data(scenes), settings, 64, 0), 0, 1, 2, 1))
+    assert sent["scene"].dtype == np.uint8 and sum(x.nbytes for x in sent.values()) < 2 * 6 * 64 * 64
+    transmission = np.exp(-1 * (sent["depth"] / 65535))
+    noise = jax.jit(rendered)(sent)["hazy"] - (0.8 + (sent["scene"] / 255 - 0.8) * transmission)
+    assert noise.std() == pytest.approx(0.02, rel=0.05) and abs(np.corrcoef(noise.reshape(2, -1))[0, 1]) < 0.05
+
+
+def test_disparity_becomes_distance_with_the_sky_beyond_the_land():
+    disparity = np.concatenate([np.zeros(200), np.linspace(0.1, 0.9, 800)]).astype("f4")[:, None, None].repeat(4, 1)
+    atmosphere = Atmosphere(density=(1, 1), offset=(0.2, 0.2), sky=(2, 2))
+    example = add_weather(np.zeros((1000, 4, 3), "f4"), disparity, 0, atmosphere, np.random.default_rng(0), True)
+    depth = -np.log(example["transmission"][:, 0, 0])
+    # The land's 3rd percentile is 0.124, and its 20th is 0.26.
+    land = 0.336 / ((disparity[200:, 0, 0] - 0.124).clip(0) + 0.2)
+    np.testing.assert_allclose(depth, np.concatenate([np.full(200, 2 * land.max()), land]), rtol=0.02)
+
+
+def test_the_light_can_dim_toward_the_bottom():
+    atmosphere = Atmosphere(density=(50, 50), light=(0.8, 0.8), falloff=(0.5, 0.5))
+    example = add_weather(CLEAR, DEPTH * 0 + 1, 0, atmosphere, np.random.default_rng(0))
+    np.testing.assert_allclose(example["light"][[0, -1], 3, 1], [0.8, 0.8 * np.exp(-0.5)], atol=1e-5)
+    np.testing.assert_allclose(example["hazy"], example["light"], atol=0.51 / 255)
 
 
 @given(st.integers(0, 10**6), st.sampled_from([None, (0.5, 1.0)]), st.sampled_from([16, 80]))
@@ -54,16 +96,16 @@ def test_native_crops_are_exact_copies():
 
 
 def test_batches_depend_only_on_seed_and_position(scenes):
-    records = open_data(scenes)
+    records, finish = open_data(scenes), jax.jit(rendered)
 
     def hazy(seed=0, first=0, count=8, **hosts):
         batches = pipeline.batches(pipeline.examples(records, SHIPPED, 16, seed), first, count, 4, threads=2, **hosts)
-        return np.stack([batch["hazy"] for batch in batches])
+        return np.stack([finish(batch)["hazy"] for batch in batches])
 
     whole = hazy()
     np.testing.assert_array_equal(hazy(first=5, count=3), whole[5:])
     np.testing.assert_array_equal(hazy(first=1, count=7, workers=2), whole[1:])
-    np.testing.assert_array_equal(np.hstack([hazy(host=0, hosts=2), hazy(host=1, hosts=2)]), whole)
+    np.testing.assert_allclose(np.hstack([hazy(host=0, hosts=2), hazy(host=1, hosts=2)]), whole, atol=1.01 / 255)
     assert len({x.tobytes() for x in (*whole.reshape(32, -1), *hazy(seed=1).reshape(32, -1))}) == 64
 
 
@@ -108,8 +150,7 @@ def test_a_tfds_set_gives_the_same_examples_as_its_folder(run, refused, scenes, 
 
     loose, named, located = map(open_data, (scenes, "tfds:my_haze", tmp_path / "tfds/my_haze/1.0.0"))
     assert [r.scene for r in loose] == [r.scene for r in named] == [r.scene for r in located]
-    expected = next(pipeline.batches(pipeline.examples(loose, SHIPPED, 32, 0), 0, 1, 8, 2))
-    found = next(pipeline.batches(pipeline.examples(named, SHIPPED, 32, 0), 0, 1, 8, 2, workers=int(paired)))
+    expected, found = first_batch(loose, SHIPPED, 32, 8), first_batch(named, SHIPPED, 32, 8, workers=int(paired))
     assert found.keys() == expected.keys() == {"hazy", "clear", "transmission", "light"}
     for name in expected:
         np.testing.assert_allclose(found[name], expected[name], atol=0.02)
@@ -117,9 +158,11 @@ def test_a_tfds_set_gives_the_same_examples_as_its_folder(run, refused, scenes, 
 
 
 def test_sharpening_moves_a_soft_depth_edge_onto_the_pictures_edge():
-    truth = (np.hypot(*np.ogrid[-30:30, -40:40]) < 18).astype(np.float32)[..., None]
-    soft = ndimage.gaussian_filter(truth, 3)
-    assert np.abs(sharpened(soft, (0.2 + 0.6 * truth).repeat(3, 2)) - truth).mean() < np.abs(soft - truth).mean() / 3
+    truth = (np.hypot(*np.ogrid[-30:30, -40:40]) < 18).astype(np.float32)[None]
+    soft = ndimage.gaussian_filter(truth, 2)
+    sharp = distance.sharpened(soft, (0.2 + 0.6 * truth).repeat(3, 0))
+    assert np.abs(np.diff(sharp)).max() > 0.7 > 0.25 > np.abs(np.diff(soft)).max()
+    assert np.array_equal(sharp > 0.5, truth > 0.5)
 
 
 def test_land_beyond_the_horizon_is_as_hazy_as_the_sky_and_cyan_takes_only_red():
@@ -133,7 +176,7 @@ def test_land_beyond_the_horizon_is_as_hazy_as_the_sky_and_cyan_takes_only_red()
 def test_an_atmosphere_can_keep_its_scenes_own_colours(scenes):
     def clear(recolour, share):
         settings = pipeline.DataSettings(haze={"a": dict(recolour=share)}, augment=dict(recolour=recolour))
-        return pipeline.examples(open_data(scenes), settings, 32, 0)[0]["clear"]
+        return first_batch(open_data(scenes), settings, 32, 1)["clear"]
 
     np.testing.assert_array_equal(clear(1, 0), clear(0, 1))
     assert np.abs(clear(1, 1) - clear(0, 1)).mean() > 0.005
@@ -143,7 +186,8 @@ def test_haze_beyond_reach_stays_and_the_labels_still_explain_the_picture(clear)
     picture, depth = clear.astype(np.float32) / 255, np.linspace(0, 1, len(clear), dtype="f4")[:, None, None]
     atmosphere = Atmosphere(density=(6, 6), reach=0.25, gap=(0.5, 0.5), gloom=(0.2, 0.2), black=(-0.1, -0.1))
     example = add_weather(picture, depth.repeat(clear.shape[1], 1), 0, atmosphere, np.random.default_rng(0))
-    assert example["transmission"].min() > 0.24 and np.ptp(example["clear"][-1]) < 0.02
+    assert 0.22 < example["transmission"].min() < 0.25 and example["transmission"][-1].min() > 0.9
+    assert np.ptp(example["clear"][-1]) < 0.02
     np.testing.assert_allclose(example["clear"][0], (0.8 * picture[0] + 0.1) / 1.1, atol=1e-5)
     explained = (example["clear"] - example["light"]) * example["transmission"] + example["light"]
     np.testing.assert_allclose(example["hazy"], explained, atol=0.51 / 255)
@@ -171,8 +215,7 @@ def test_an_atmosphere_never_sees_the_scenes_that_it_leaves_out(scenes):
     records = open_data(scenes)
 
     def first_pictures(records, **atmosphere):
-        examples = pipeline.examples(records, pipeline.DataSettings(haze={"a": atmosphere}), 16, 0)
-        return np.stack([examples[i]["hazy"] for i in range(24)])
+        return first_batch(records, pipeline.DataSettings(haze={"a": atmosphere}), 16, 24)["hazy"]
 
     kept = [record for record in records if record.name[0] != "1" and record.name != "2"]
     assert len(kept) == 12 and "20" in [record.name for record in kept]
@@ -201,8 +244,7 @@ def test_a_collage_has_its_depth_edge_where_its_pictures_meet(seed):
 def clear_crops(pictures, augment, **atmosphere):
     arrays = [dict(clear=picture, depth=DEPTH, metres=np.zeros(())) for picture in pictures]
     records = [Record(str(i), str(i), False, LABELS, False, scene.copy) for i, scene in enumerate(arrays)]
-    examples = pipeline.examples(records, pipeline.DataSettings(haze={"a": atmosphere}, augment=augment), 16, 0)
-    return np.stack([examples[i]["clear"] for i in range(200)])
+    return first_batch(records, pipeline.DataSettings(haze={"a": atmosphere}, augment=augment), 16, 200)["clear"]
 
 
 def test_collages_come_at_their_rate():

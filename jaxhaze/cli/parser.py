@@ -8,7 +8,10 @@ import jaxhaze
 
 _OWN = "a weights file or a work directory"
 _WEIGHTS = f"ipudn_lite, dark_channel, dllf_lite, {_OWN}"
-_DATA = "a folder of hazy and clear pictures, of clear pictures and depth, or of light fields; or tfds:NAME"
+_DATA = (
+    "a folder of hazy and clear pictures, clear pictures and depth, hazy photos and disparity, or light fields; "
+    "or tfds:NAME. Repeat it to mix sets"
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -66,7 +69,7 @@ def parser() -> argparse.ArgumentParser:
     train.add_argument(
         "config", metavar="PRESET|CONFIG.py", help="ipudn_lite, finetune, ipudn, dcpdn, dllf, or another"
     )
-    train.add_argument("--data", required=True, metavar="PATH", help=_DATA)
+    train.add_argument("--data", required=True, action="append", metavar="PATH", help=_DATA)
     train.add_argument("--workdir", required=True, metavar="DIR", help="where checkpoints, logs and weights go")
     train.add_argument("--init", metavar="W", help=f"start from a bundled model, {_OWN}")
     train.add_argument("--steps", type=int, metavar="N", help="scale the whole recipe to N steps")

@@ -5,9 +5,10 @@ from PIL import Image
 from pydantic import Field
 
 from jaxhaze.arrays import Pixels
-from jaxhaze.data.haze import Picture, Range
+from jaxhaze.data.haze import camera
+from jaxhaze.data.haze.arrays import Colour, Number, channels_first, channels_last
 from jaxhaze.media.pixels import to_unit
-from jaxhaze.settings import Settings
+from jaxhaze.settings import Range, Settings
 
 
 class Augmentation(Settings):
@@ -15,7 +16,7 @@ class Augmentation(Settings):
     window: Range | None = None
     #: The chance of any of the eight flips and turns. The rest are only mirrored, half the time.
     turn: float = Field(default=1.0, ge=0, le=1)
-    #: How far the tone curve, saturation and white balance of clear scenes are varied.
+    #: How far the tone curve, saturation and white balance of scenes and real photos are varied.
     recolour: float = Field(default=0.0, ge=0)
     #: Whether the depth of outdoor scenes is sharpened along the picture's edges, as a model's estimate needs.
     sharpen_depth: bool = False
@@ -42,15 +43,16 @@ def view(pictures: list[Pixels], size: int, settings: Augmentation, rng: np.rand
     return [apply(picture) for picture in pictures]
 
 
-def recolour(clear: Picture, amount: float, rng: np.random.Generator) -> Picture:
-    """Varies a clear scene's colours, so that a model cannot learn them by heart."""
-    if not amount:
-        return clear
-    tone, saturation, *balance = np.exp(amount * rng.uniform(-1, 1, 5) * [0.3, 0.4, 0.08, 0.08, 0.08]).tolist()
-    planes = clear.transpose(2, 0, 1)
-    grey = planes.mean(0)
-    planes = (grey + saturation * (planes - grey)) * np.array(balance, np.float32)[:, None, None]
-    return (planes.clip(0, 1) ** tone).transpose(1, 2, 0)
+def draw_grade(amount: float, rng: np.random.Generator) -> tuple[Number, Number, Colour]:
+    """A tone, a saturation and a white balance for `camera.graded`."""
+    logarithms = amount * rng.uniform(-1, 1, 5) * [0.3, 0.4, 0.08, 0.08, 0.08] if amount else np.zeros(5)
+    factors = np.exp(logarithms).astype(np.float32)
+    return factors[0], factors[1], factors[2:].reshape(3, 1, 1)
+
+
+def recolour(picture: Pixels, amount: float, rng: np.random.Generator) -> Pixels:
+    """Varies a picture's colours, so that a model cannot learn them by heart."""
+    return channels_last(camera.graded(channels_first(picture), *draw_grade(amount, rng))) if amount else picture
 
 
 def _crop(picture: Pixels, corner: np.ndarray, extent: np.ndarray, size: int) -> Pixels:

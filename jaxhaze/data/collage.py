@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from jaxhaze.data.haze import Picture, Plane
+from jaxhaze.arrays import Picture, Plane
 
 
 def collage(

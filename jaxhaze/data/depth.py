@@ -43,6 +43,14 @@ def relative_depth(values: Pixels) -> tuple[Pixels, float]:
     return depth, farthest if values.dtype.kind == "f" and farthest > 1 else 0.0
 
 
+def relative_disparity(values: Pixels) -> Pixels:
+    """Disparity in [0, 1]. 8-bit maps are relative already, and holes count as far."""
+    if values.dtype == np.uint8:
+        return values
+    disparity = np.nan_to_num(values.astype(np.float32), posinf=0).clip(0, None)
+    return disparity / (disparity.max() or 1)
+
+
 def depth_from_disparity(values: Pixels) -> Pixels:
     """Holes that are zero, NaN or infinite count as far."""
     disparity = np.nan_to_num(values.astype(np.float32), posinf=0)

@@ -1,17 +1,24 @@
-"""One random training example from one record, for each kind of record."""
+"""One random training example from one record, for each kind of record. `rendering` finishes it on the device."""
 
-import functools
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 
-from jaxhaze.data.augment import Augmentation, recolour, view
+from jaxhaze import physics
+from jaxhaze.data import haze, rendering
+from jaxhaze.data.augment import Augmentation, draw_grade, recolour, view
 from jaxhaze.data.collage import collage
-from jaxhaze.data.depth_edges import sharpened
+from jaxhaze.data.fitted_haze import fit_labels
 from jaxhaze.data.focus import Lens, evenly, render_stack
-from jaxhaze.data.haze import Atmosphere, Example, Picture, Plane, add_weather
-from jaxhaze.data.records import Record, read_cached
+from jaxhaze.data.haze import Atmosphere
+from jaxhaze.data.records import Arrays, Record, cached, read_cached
 from jaxhaze.media.pixels import from_unit
+
+Example: TypeAlias = dict[str, np.ndarray]
+
+# The share of a real photo's haze that an example keeps, as an exponent on the transmission.
+_THINNING = (0.5, 1.3)
 
 
 def from_scene(
@@ -20,32 +27,35 @@ def from_scene(
     atmosphere: Atmosphere,
     augment: Augmentation,
     size: int,
-    labels: frozenset[str],
     others: Sequence[Record],
 ) -> Example:
-    """A collage takes its front from `others`."""
+    """A crop, its depth, and the numbers of its weather. A collage takes its front from `others`."""
+    arrays = read_cached(record)
     framing = augment.model_copy(update={"window": atmosphere.window}) if atmosphere.window else augment
-    crops = [_scene(record, size, framing, rng) for _ in range(atmosphere.palest_of)]
-    clear, depth = max(crops, key=lambda crop: crop[0].min())
+    disparity = bool(atmosphere.offset) and "disparity" in arrays
+    pictures = [arrays["clear"], arrays["disparity" if disparity else "depth"]]
+    crops = [view(pictures, size, framing, rng) for _ in range(atmosphere.palest_of)]
+    scene, depth = max(crops, key=lambda crop: crop[0].min())
     if augment.collage and rng.random() < augment.collage:
-        other = others[int(rng.integers(len(others)))]
-        clear, depth = collage(_scene(other, size, augment, rng), (clear, depth), rng)
-    clear = recolour(clear, augment.recolour * atmosphere.recolour, rng)
-    example = add_weather(clear, depth, float(read_cached(record)["metres"]), atmosphere, rng)
-    return {name: example[name] for name in ("hazy", "clear", *labels)}
-
-
-def _scene(record: Record, size: int, augment: Augmentation, rng: np.random.Generator) -> tuple[Picture, Plane]:
-    arrays = read_cached(record)
-    depth = _sharpened_depth(record) if augment.sharpen_depth and not record.indoor else arrays["depth"]
-    clear, depth = view([arrays["clear"], depth], size, augment, rng)
-    return clear, depth
-
-
-@functools.lru_cache(4096)
-def _sharpened_depth(record: Record) -> np.ndarray:
-    arrays = read_cached(record)
-    return sharpened(arrays["depth"], arrays["clear"])
+        other = read_cached(others[int(rng.integers(len(others)))])
+        front, front_depth = view([other["clear"], other["depth"]], size, augment, rng)
+        # One less the disparity orders things as depth does, which is all that a collage needs.
+        scene, depth = collage((front, front_depth), (scene, 1 - depth if disparity else depth), rng)
+        depth = 1 - depth if disparity else depth
+    grade = draw_grade(augment.recolour * atmosphere.recolour, rng)
+    weather = haze.draw(atmosphere, rng, rendering.PLANES, float(arrays["metres"]), disparity)
+    example = {
+        "scene": from_unit(scene, np.uint8),
+        "depth": from_unit(depth, np.uint16),
+        "weather": rendering.packed(grade, weather),
+        "is_scene": np.array(True),
+    }
+    # The device skips these two costly steps if no example asks for them.
+    if any(atmosphere.noise):
+        example["seed"] = np.array(rng.integers(2**31), np.int32)
+    if augment.sharpen_depth:
+        example["sharpen"] = np.array(not record.indoor)
+    return example
 
 
 def from_pair(
@@ -54,7 +64,33 @@ def from_pair(
     arrays = read_cached(record)
     names = ["hazy", "clear", *labels & {"transmission"}]
     example = dict(zip(names, view([arrays[name] for name in names], size, augment, rng), strict=True))
-    return example | {name: arrays[name] for name in labels & {"light"}}
+    return _in_16_bits(example | {name: arrays[name] for name in labels & {"light"}})
+
+
+def from_photo(
+    record: Record, rng: np.random.Generator, augment: Augmentation, size: int, labels: frozenset[str]
+) -> Example:
+    """A real hazy photo, and the clear picture that its fitted labels imply."""
+    fitted = _fitted(record)
+    hazy, transmission, light = view(
+        [read_cached(record)["hazy"], fitted["transmission"], fitted["light"]], size, augment, rng
+    )
+    hazy, light = np.split(recolour(np.concatenate([hazy, light]), augment.recolour, rng), 2)
+    clear = physics.remove_haze(hazy, transmission, light)
+    # Thinner haze in the same places, so that a model must measure the haze and cannot recall it.
+    thinned = transmission ** min(rng.uniform(*_THINNING), 1)
+    example = {"hazy": physics.add_haze(clear, thinned, light), "transmission": thinned, "light": light}
+    return _in_16_bits({"clear": clear} | {name: example[name] for name in ("hazy", *labels)})
+
+
+@cached
+def _fitted(record: Record) -> Arrays:
+    arrays = read_cached(record)
+    return fit_labels(arrays["hazy"], arrays["disparity"])
+
+
+def _in_16_bits(example: Example) -> Example:
+    return {name: from_unit(x, np.uint16) for name, x in example.items()}
 
 
 def from_light_field(record: Record, rng: np.random.Generator, augment: Augmentation, size: int, lens: Lens) -> Example:

@@ -7,10 +7,9 @@ from PIL import Image, ImageFilter
 from pydantic import PositiveInt, model_validator
 
 from jaxhaze.arrays import Pixels, Stack
-from jaxhaze.data.haze import Range
 from jaxhaze.data.records import Arrays
 from jaxhaze.media.pixels import convert, to_unit
-from jaxhaze.settings import Settings
+from jaxhaze.settings import Range, Settings
 
 #: How a stack is rendered for scoring, and by default.
 SLICES, BLUR = 12, 0.015

@@ -25,14 +25,16 @@ def find_records(root: Path, disparity: bool = False) -> list[Record]:
     indoor = "indoor" in root.resolve().name.casefold()
     _name_loose_pairs(files)
     problems: list[str] = []
+    photos = _photos(files, indoor, disparity, problems)
     pairs = _pairs(files, indoor, problems)
     scenes = _scenes(files, {pair.scene for pair in pairs}, indoor, disparity, problems)
     if problems:
         raise JaxhazeError(f"in {root}: {'; '.join(problems)}")
-    records = [*pairs, *scenes, *(_packed(root, path, indoor) for path in packed)]
+    records = [*pairs, *scenes, *photos, *(_packed(root, path, indoor) for path in packed)]
     if not records:
         raise JaxhazeError(
-            f"found no data in {root}: it needs hazy and clear folders, clear and depth folders, or light fields"
+            f"found no data in {root}: it needs the folders hazy and clear, clear and depth, or hazy and disparity, "
+            "or light fields"
         )
     used = {record.scene for record in records}
     if unused := [path for place, path in files["clear"].items() if str(place) not in used]:
@@ -66,6 +68,34 @@ def _name_loose_pairs(files: Files) -> None:
     for place, path in loose.items():
         if "." in place.stem and (origin := next((o for o in list(place.origins())[1:] if o in loose), None)):
             files["hazy"][place], files["clear"][origin] = path, loose[origin]
+
+
+def _photos(files: Files, indoor: bool, disparity: bool, problems: list[str]) -> list[Record]:
+    """Takes real photos and their disparity out of `files`. Beside any clear picture, a truth is missing instead."""
+    maps = files["depth"] | files["disparity"] if disparity else files["disparity"]
+    groups = {place.group for place in maps} - {place.group for place in files["clear"]}
+    groups &= {place.group for place in files["hazy"]}
+    hazies, maps = ({p: path for p, path in kind.items() if p.group in groups} for kind in (files["hazy"], maps))
+    for role in ("hazy", "disparity", "depth"):
+        files[role] = {place: path for place, path in files[role].items() if place.group not in groups}
+    if unpaired := [path for place, path in hazies.items() if place not in maps]:
+        problems.append(f"no disparity map is named like {listing(unpaired)}")
+    if unpaired := [path for place, path in maps.items() if place not in hazies]:
+        problems.append(f"no hazy picture is named like {listing(unpaired)}")
+    return [
+        Record(
+            name=str(place._replace(stem=_stem(hazy))),
+            scene=str(place),
+            paired=True,
+            labels=LABELS,
+            indoor=indoor or "indoor" in place.group.casefold(),
+            read=functools.partial(readers.read_hazy_photo, hazy, maps[place]),
+            check=functools.partial(readers.check_scene, hazy, maps[place]),
+            fitted=True,
+        )
+        for place, hazy in hazies.items()
+        if place in maps
+    ]
 
 
 def _pairs(files: Files, indoor: bool, problems: list[str]) -> list[Record]:

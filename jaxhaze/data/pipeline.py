@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from jaxhaze.data.augment import Augmentation
-from jaxhaze.data.examples import from_light_field, from_pair, from_scene
+from jaxhaze.data.examples import Example, from_light_field, from_pair, from_photo, from_scene
 from jaxhaze.data.focus import Lens
-from jaxhaze.data.haze import Atmosphere, Example
+from jaxhaze.data.haze import Atmosphere
 from jaxhaze.data.records import Record
 from jaxhaze.data.workers import in_processes
 from jaxhaze.errors import JaxhazeError
@@ -20,6 +20,8 @@ from jaxhaze.settings import Settings
 class DataSettings(Settings):
     #: The kinds of haze that are added to clear scenes.
     haze: dict[str, Atmosphere] = Field(default={"plain": Atmosphere()})
+    #: The share of the examples that come from real photos with fitted labels, where there is other data too.
+    real_share: float = Field(default=0.25, gt=0, lt=1)
     augment: Augmentation = Augmentation()
     #: How focal stacks are rendered. Stacks from files are cut to its largest number of slices.
     lens: Lens = Lens()
@@ -32,7 +34,7 @@ class DataSettings(Settings):
 
 
 def examples(records: Sequence[Record], settings: DataSettings, size: int, seed: int) -> grain.MapDataset:
-    """Mixes pairs and scenes by their numbers, and the scenes' atmospheres by weight.
+    """Mixes pairs and scenes by their numbers, and the scenes' atmospheres by weight. Real photos get their share.
 
     Each goes through its records in shuffled epochs.
     """
@@ -45,19 +47,30 @@ def examples(records: Sequence[Record], settings: DataSettings, size: int, seed:
     if records[0].light_field:
         return stream(0, list(records), from_light_field, lens=settings.lens)
     labels = known_labels(records)
-    pairs, scenes = [r for r in records if r.paired], [r for r in records if not r.paired]
+    scenes, photos = [r for r in records if not r.paired], [r for r in records if r.fitted]
+    pairs = [r for r in records if r.paired and not r.fitted]
     streams, weights = [], []
     for index, (_, atmosphere) in enumerate(sorted(settings.haze.items())):
         suited = list(filter(atmosphere.suits, scenes))
         if suited and atmosphere.weight:
-            streams.append(stream(index, suited, from_scene, atmosphere=atmosphere, labels=labels, others=suited))
+            streams.append(stream(index, suited, from_scene, atmosphere=atmosphere, others=suited))
             weights.append(atmosphere.weight)
     if scenes and not streams:
         raise JaxhazeError("no atmosphere in data.haze applies to these scenes")
     if pairs:
         streams.append(stream(len(settings.haze), pairs, from_pair, labels=labels))
         weights.append(sum(weights) * len(pairs) / len(scenes) if scenes else 1)
-    return grain.MapDataset.mix(streams, weights)
+    if photos:
+        streams.append(stream(len(settings.haze) + 1, photos, from_photo, labels=labels))
+        weights.append(sum(weights) * settings.real_share / (1 - settings.real_share) if weights else 1)
+    samples = {name: x for each in streams for name, x in each[0].items()}
+    blank = {name: x if name == "weather" else np.zeros_like(x) for name, x in samples.items()}
+    return grain.MapDataset.mix(streams, weights).map(functools.partial(_filled, blank))
+
+
+def _filled(blank: Example, example: Example) -> Example:
+    """Examples of every kind need the same entries and shapes to share a batch."""
+    return {name: np.broadcast_to(example.get(name, x), x.shape) for name, x in blank.items()}
 
 
 def known_labels(records: Sequence[Record]) -> frozenset[str]:

@@ -47,7 +47,14 @@ def read_scene(clear: str, distance: str, disparity: bool) -> Arrays:
     if "nr-outdoor" in folders:
         values = 1 - to_unit(values)
     relative, metres = (depth.depth_from_disparity(values), 0.0) if disparity else depth.relative_depth(values)
-    return {"clear": picture, "depth": relative, "metres": np.array(metres, np.float32)}
+    arrays = {"clear": picture, "depth": relative, "metres": np.array(metres, np.float32)}
+    return arrays | ({"disparity": depth.relative_disparity(values)} if disparity else {})
+
+
+def read_hazy_photo(hazy: str, disparity: str) -> Arrays:
+    picture, values = read_rgb(Path(hazy)), depth.read_map(Path(disparity))
+    check_aspect(picture.shape, values.shape, hazy, disparity)
+    return {"hazy": picture, "disparity": depth.relative_disparity(values)}
 
 
 def check_scene(clear: str, distance: str) -> None:

@@ -1,6 +1,7 @@
 """A record: one item of a data set, whatever it is stored as."""
 
 import dataclasses
+import functools
 import threading
 from collections.abc import Callable
 from typing import TypeAlias
@@ -10,6 +11,7 @@ import numpy as np
 
 #: Some of: `clear`, `hazy`, `transmission`, `light`, `depth` (in [0, 1], far is high), and
 #: `metres` (the distance that a depth of 1 stands for, or 0 if that is not known).
+#: A map that was stored as `disparity` is there too (in [0, 1], near is high); a real photo has only that and `hazy`.
 #: A light field has `image`, `mask` if it is known, and `stack` or `depth`.
 Arrays: TypeAlias = dict[str, np.ndarray]
 
@@ -39,12 +41,19 @@ class Record:
     #: Reads as little as it can to find out whether the record is usable, and raises if not.
     check: Callable[[], None] = lambda: None
     light_field: bool = False
+    #: A real hazy photo has no clear picture, so its labels are fitted. It counts as paired.
+    fitted: bool = False
 
 
-def _bytes(arrays: Arrays) -> int:
-    return sum(x.nbytes for x in arrays.values())
+_CACHE = cachetools.LRUCache[tuple, Arrays](CACHE_BYTES, lambda arrays: sum(x.nbytes for x in arrays.values()))
+_LOCK = threading.Lock()
 
 
-@cachetools.cached(cachetools.LRUCache(CACHE_BYTES, _bytes), lock=threading.Lock())
+def cached(function: Callable[[Record], Arrays]) -> Callable[[Record], Arrays]:
+    """All such functions share one budget of memory."""
+    return cachetools.cached(_CACHE, functools.partial(cachetools.keys.hashkey, function), _LOCK)(function)
+
+
+@cached
 def read_cached(record: Record) -> Arrays:
     return record.read()

@@ -1,5 +1,6 @@
 """Opening whatever `--data` names, and checking it before any work starts."""
 
+import itertools
 import logging
 import os
 from collections.abc import Sequence
@@ -32,6 +33,20 @@ def open_data(source: PathName, disparity: bool = False) -> list[Record]:
     return records
 
 
+def open_all(sources: PathName | Sequence[PathName]) -> list[list[Record]]:
+    """The records of each source. No picture may come in twice, or it could be both trained on and held out."""
+    names = [os.fspath(source) for source in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
+    if not names:
+        raise JaxhazeError("training needs at least one data set")
+    for a, b in itertools.permutations(names, 2):
+        if Path(a).resolve().is_relative_to(Path(b).resolve()):
+            raise JaxhazeError(f"{b} holds {a} already; give each data set once")
+    sets = [open_data(name) for name in names]
+    if len({records[0].light_field for records in sets}) > 1:
+        raise JaxhazeError("light fields and pictures for dehazing cannot be trained on together")
+    return sets
+
+
 def _check(records: Sequence[Record]) -> None:
     def problem(record: Record) -> str | None:
         try:
@@ -52,7 +67,7 @@ def _check(records: Sequence[Record]) -> None:
 
 
 def _summary(records: Sequence[Record]) -> str:
-    pairs = [record for record in records if record.paired]
+    pairs = [record for record in records if record.paired and not record.fitted]
     scenes = [record for record in records if not record.paired]
     if records[0].light_field:
         return f"{len(records)} light fields ({len(pairs)} with focal stacks, {len(scenes)} with depth to render one)"
@@ -62,4 +77,6 @@ def _summary(records: Sequence[Record]) -> str:
         parts.append(f"{len(pairs)} pairs of {len({p.scene for p in pairs})} scenes ({labelled} with transmission)")
     if scenes:
         parts.append(f"{len(scenes)} clear pictures with depth ({sum(s.indoor for s in scenes)} indoor)")
+    if photos := sum(record.fitted for record in records):
+        parts.append(f"{photos} hazy photos with disparity, whose labels will be fitted")
     return " and ".join(parts)

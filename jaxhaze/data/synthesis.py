@@ -28,6 +28,7 @@ _TRAINING_ONLY = (
     "cast",
     "gamma",
     "unevenness",
+    "falloff",
     "levels",
     "reach",
     "stays",
@@ -94,15 +95,15 @@ def _write_scene(
 ) -> list[dict[str, Any]]:
     arrays = record.read()
     clear = convert(arrays["clear"], np.uint8)
-    depth = Image.fromarray(to_unit(arrays["depth"][..., 0])).resize(clear.shape[1::-1], Image.Resampling.BILINEAR)
+    disparity = bool(atmosphere.offset) and "disparity" in arrays
+    values = Image.fromarray(to_unit(arrays["disparity" if disparity else "depth"][..., 0]))
+    depth = np.asarray(values.resize(clear.shape[1::-1], Image.Resampling.BILINEAR))[..., None]
     write_photo(out / "clear" / f"{record.name}.png", Photo(clear))
     rows = []
     for name in names:
         rng = np.random.default_rng([seed, zlib.crc32(name.encode(errors="surrogateescape"))])
-        example = add_weather(to_unit(clear), np.asarray(depth)[..., None], float(arrays["metres"]), atmosphere, rng)
+        example = add_weather(to_unit(clear), depth, float(arrays["metres"]), atmosphere, rng, disparity)
         write_photo(out / "hazy" / f"{name}.png", Photo(convert(example["hazy"], np.uint8)))
         write_photo(out / "trans" / f"{name}.png", Photo(convert(example["transmission"], np.uint16)))
-        rows.append(
-            {"name": name, **dict(zip(("red", "green", "blue"), example["light"].ravel().tolist(), strict=True))}
-        )
+        rows.append({"name": name, **dict(zip(("red", "green", "blue"), example["light"][0, 0].tolist(), strict=True))})
     return rows

@@ -11,6 +11,7 @@ from PIL import Image
 
 from jaxhaze.data.records import LABELS, Record
 from jaxhaze.data.sources import open_data
+from jaxhaze.data.tfds_source import NO_DISPARITY
 from jaxhaze.errors import JaxhazeError
 from jaxhaze.media.files import PathName
 from jaxhaze.media.pixels import convert, to_unit
@@ -21,8 +22,8 @@ def prepare(data: PathName, name: str, data_dir: str | None = None, *, disparity
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
         raise JaxhazeError(f"a TFDS name has lower-case letters, digits and underscores, unlike {name!r}")
     records = open_data(data, disparity)
-    if len({record.paired for record in records}) > 1:
-        raise JaxhazeError(f"{data} has both pairs and pictures with depth; prepare each on its own")
+    if len({(record.paired, record.fitted) for record in records}) > 1:
+        raise JaxhazeError(f"{data} mixes pairs, pictures with depth or hazy photos; prepare each kind on its own")
     named = type(name, (RecordsBuilder,), {"name": name, "__module__": __name__}, skip_registration=True)
     builder = named(records, data_dir=data_dir, file_format="array_record")
     if builder.is_prepared():
@@ -54,8 +55,10 @@ class RecordsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  
                 if first.paired
                 else {"depth": tensor(None, None, 1)}
             )
+        elif first.fitted:
+            features = {"hazy": tfds.features.Image(), "disparity": tensor(None, None, 1)}
         elif not first.paired:
-            features |= {"depth": tensor(None, None, 1), "metres": tensor()}
+            features |= {"depth": tensor(None, None, 1), "disparity": tensor(None, None, 1), "metres": tensor()}
         else:
             features["hazy"] = tfds.features.Image()
             if all(record.labels == LABELS for record in self._records):
@@ -75,7 +78,7 @@ class RecordsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  
 
     def _generate_examples(self) -> Iterator[tuple[int, dict[str, Any]]]:
         for index, record in enumerate(self._records):
-            arrays = record.read()
+            arrays = {"disparity": NO_DISPARITY} | record.read()
             yield index, {name: _encoded(name, arrays[name]) for name in self.info.features}
 
 

@@ -14,8 +14,11 @@ from jaxhaze.errors import JaxhazeError
 _FEATURES = {
     "clear": ("clear", "gt", "image"),
     "hazy": ("hazy", "haze"),
-    **{name: (name,) for name in ("depth", "metres", "transmission", "light")},
+    **{name: (name,) for name in ("depth", "disparity", "metres", "transmission", "light")},
 }
+
+#: Every scene of a set has the same features, so one whose map was depth stores this.
+NO_DISPARITY = np.zeros((1, 1, 1), np.float32)
 
 
 def tfds_records(source: str) -> list[Record]:
@@ -35,15 +38,16 @@ def tfds_records(source: str) -> list[Record]:
     if (info.metadata or {}).get("light_fields"):
         return _light_fields(builder)
     names = {ours: name for ours, known in _FEATURES.items() for name in reversed(known) if name in info.features}
-    if "clear" not in names or not {"hazy", "depth"} & names.keys():
+    fitted = "clear" not in names and {"hazy", "disparity"} <= names.keys()
+    if not fitted and ("clear" not in names or not {"hazy", "depth"} & names.keys()):
         raise JaxhazeError(f"{source} needs clear pictures with hazy ones or depth, but has {', '.join(info.features)}")
 
     examples = builder.as_data_source("train")
     paired, indoor = "hazy" in names, "nyu" in info.name or "indoor" in info.name
-    labels = LABELS & names.keys() if paired else LABELS
+    labels = frozenset(LABELS & names.keys()) if paired and not fitted else LABELS
     listed = (info.metadata or {}).get("records") or [(str(i), str(i), indoor) for i in range(len(examples))]
     return [
-        Record(name, scene, paired, frozenset(labels), inside, functools.partial(_read, examples, index, names))
+        Record(name, scene, paired, labels, inside, functools.partial(_read, examples, index, names), fitted=fitted)
         for index, (name, scene, inside) in enumerate(listed)
     ]
 
@@ -64,7 +68,9 @@ def _light_fields(builder: Any) -> list[Record]:
 def _read(examples: Any, index: int, names: dict[str, str]) -> Arrays:
     example = examples[index]
     arrays = {ours: np.asarray(example[theirs]) for ours, theirs in names.items()}
-    arrays |= {name: np.atleast_3d(arrays[name]) for name in arrays.keys() & {"depth", "transmission"}}
+    arrays |= {name: np.atleast_3d(arrays[name]) for name in arrays.keys() & {"depth", "disparity", "transmission"}}
+    if not np.array_equal(disparity := arrays.pop("disparity", NO_DISPARITY), NO_DISPARITY) or "clear" not in arrays:
+        arrays["disparity"] = disparity if disparity.max() <= 1 else depth.relative_disparity(disparity)
     if "light" in arrays:
         arrays["light"] = arrays["light"].reshape(1, 1, 3)
     if "depth" in arrays and "metres" not in arrays:

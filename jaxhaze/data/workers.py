@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import grain
 import numpy as np
 
-from jaxhaze.data.haze import Example
+from jaxhaze.data.examples import Example
 
 
 def in_processes(batches: grain.IterDataset, workers: int) -> Iterator[Example]:

@@ -72,8 +72,10 @@ def evaluate(
         if protocol != "rgb":
             raise JaxhazeError(f"the protocol {protocol} is for hazy pictures, and {data} holds light fields")
         result = score_light_fields(records, folder or for_saliency(model))
-    elif pairs := [record for record in records if record.paired]:
+    elif pairs := [record for record in records if record.paired and not record.fitted]:
         result = _score_pairs(pairs, _from_files(folder, pairs) if folder else _from_model(for_haze(model)), protocol)
+    elif any(record.fitted for record in records):
+        raise JaxhazeError(f"{data} has no clear pictures to score against; fitted labels are only for training")
     else:
         raise JaxhazeError(f"{data} has no hazy pictures; `jaxhaze synthesize` makes them from depth")
     if csv:

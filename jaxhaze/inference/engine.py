@@ -5,11 +5,13 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Shaped
 
 from jaxhaze.arrays import Images, Pixels, Tree
+from jaxhaze.errors import JaxhazeError
 from jaxhaze.inference.compiling import compiled
 from jaxhaze.inference.small_copy import small_copy
 from jaxhaze.inference.tiles import Tile, fixed_tiles, overlapping_cuts
@@ -30,9 +32,9 @@ class Result(NamedTuple):
     """A dehazed picture, with the haze that was found in it."""
 
     image: np.ndarray
-    #: Only when asked for.
-    transmission: Float[np.ndarray, "height width"] | None
-    light: Float[np.ndarray, "3"]
+    #: These two only when asked for. The light is its mean over the picture.
+    transmission: Float[np.ndarray, "height width"] | None = None
+    light: Float[np.ndarray, "3"] | None = None
 
 
 class Engine:
@@ -43,29 +45,32 @@ class Engine:
         self.module, self.variables = module, variables
         estimate = functools.partial(module.apply, mode=Mode(every_step=False), method="estimate")
         self._estimate = compiled(remembered(estimate, module) if isinstance(module, GuidedDehazer) else estimate)
-        self._restore_tile = compiled(self._restored, static_argnames="with_transmission")
+        self._restore_tile = compiled(self._restored, static_argnames="with_haze")
 
     def small_copy(self, pixels: Pixels) -> Images:
         return jnp.asarray(small_copy(pixels, self.module.working_shape(*pixels.shape[:2]))[None])
 
     def estimate(self, small: Images) -> Tree:
-        return self._estimate(self.variables, small)
+        estimate = self._estimate(self.variables, small)
+        check_finite(estimate)
+        return estimate
 
-    def restore(self, pixels: Pixels, estimate: Tree, strength: float, with_transmission: bool = False) -> Result:
-        image = np.empty(pixels.shape, pixels.dtype)
-        transmission = np.empty((*pixels.shape[:2], 1), np.float32) if with_transmission else None
+    def restore(self, pixels: Pixels, estimate: Tree, strength: float, with_haze: bool = False) -> Result:
+        image, light = np.empty(pixels.shape, pixels.dtype), np.zeros(3)
+        transmission = np.empty((*pixels.shape[:2], int(with_haze)), np.float32)
         # Handing over weights that it does not use would add a third to a guided model's time.
         variables = {} if type(self.module).restore is GuidedDehazer.restore else self.variables
         started = (
-            (tile, self._restore_tile(variables, tile.take(pixels), estimate, tile.window, strength, with_transmission))
+            (tile, self._restore_tile(variables, tile.take(pixels), estimate, tile.window, strength, with_haze))
             for tile in self._tiles(*pixels.shape[:2])
         )
-        for tile, (restored, haze, light) in _one_ahead(started):
+        for tile, (restored, haze, total) in _one_ahead(started):
+            check_finite(total)
             tile.put(restored, image)
-            if transmission is not None:
-                tile.put(haze, transmission)
-            mean_light = np.asarray(light)
-        return Result(image, None if transmission is None else transmission[..., 0], mean_light)
+            if with_haze:
+                tile.put(haze[0], transmission)
+                light += tile.trim(haze[1]).sum((0, 1), dtype=np.float64) / transmission.size
+        return Result(image, transmission[..., 0], light.astype(np.float32)) if with_haze else Result(image)
 
     def _tiles(self, height: int, width: int) -> Iterable[Tile]:
         if not self.module.halo:
@@ -76,11 +81,22 @@ class Engine:
         return [Tile(rows, columns) for rows in cuts(height) for columns in cuts(width)]
 
     def _restored(
-        self, variables: Tree, tile: Stored, estimate: Tree, window: Window, strength: float, with_transmission: bool
-    ) -> tuple[Array, Array | None, Array]:
+        self, variables: Tree, tile: Stored, estimate: Tree, window: Window, strength: float, with_haze: bool
+    ) -> tuple[Array, tuple[Array, Array] | None, Array | None]:
+        """The stored pixels, the haze, and a sum that shows any NaN, which storing would turn to black."""
         result = self.module.bind(variables).restore(as_rgb(tile), estimate, window)
-        transmission = result.transmission.mean(-1, keepdims=True).clip(0, 1) if with_transmission else None
-        return as_stored(result.image, tile, strength), transmission, result.light.mean((0, 1, 2))
+        haze = (
+            result.transmission.mean(-1, keepdims=True).clip(0, 1),
+            jnp.broadcast_to(result.light, result.image.shape),
+        )
+        # Without weights, a finite estimate gives a finite picture.
+        total = result.image.sum() if variables else None
+        return as_stored(result.image, tile, strength), haze if with_haze else None, total
+
+
+def check_finite(results: Tree) -> None:
+    if not all(np.isfinite(x).all() for x in jax.tree.leaves(results)):
+        raise JaxhazeError("the model gave NaN or infinite values, so its weights are unusable")
 
 
 def _one_ahead(items: Iterator[Tree]) -> Iterator[Tree]:

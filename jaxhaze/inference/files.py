@@ -110,7 +110,7 @@ class _Batch:
         try:
             if self.save_haze:
                 return self.model.analyse(pixels, self.strength)
-            return Result(self.model.dehaze(pixels, self.strength), None, np.empty(3))
+            return Result(self.model.dehaze(pixels, self.strength))
         except JaxhazeError as error:
             raise JaxhazeError(f"{job.source}: {error}") from None
 
@@ -120,7 +120,7 @@ class _Batch:
             write_photo(job.target, Photo(result.image, job.format or photo.format, photo.metadata))
         if (path := job.beside(_TRANSMISSION)) in wanted and result.transmission is not None:
             write_photo(path, Photo(convert(result.transmission[..., None], np.uint16)))
-        if (path := job.beside(_LIGHT)) in wanted:
+        if (path := job.beside(_LIGHT)) in wanted and result.light is not None:
             with atomically(path) as partial:
                 partial.write_text(json.dumps({"light": [round(float(x), 4) for x in result.light]}) + "\n")
         if (path := job.beside(_COMPARISON)) in wanted:

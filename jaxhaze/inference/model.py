@@ -42,7 +42,7 @@ class Model:
     __call__ = dehaze
 
     def analyse(self, image: Any, strength: float = 1.0) -> Result:
-        """Dehazes one array, and also returns its transmission map and light."""
+        """Dehazes one array, and also returns its transmission map and its mean light."""
         check_strength(strength)
         array = np.asarray(image)
         result = self._run(inputs.one_picture(array), strength, True)
@@ -62,9 +62,9 @@ class Model:
     def save(self, path: PathName) -> None:
         write_weights(Path(path), Weights(self.config, self.variables))
 
-    def _run(self, pixels: np.ndarray, strength: float, with_transmission: bool) -> Result:
+    def _run(self, pixels: np.ndarray, strength: float, with_haze: bool) -> Result:
         estimate = self.engine.estimate(self.engine.small_copy(pixels))
-        return self.engine.restore(pixels, estimate, float(strength), with_transmission)
+        return self.engine.restore(pixels, estimate, float(strength), with_haze)
 
 
 def check_strength(strength: float) -> None:

@@ -14,6 +14,7 @@ from jaxhaze.arrays import Counts, Images, Maps, Pixels, Stacks, Tree
 from jaxhaze.errors import JaxhazeError
 from jaxhaze.inference import inputs
 from jaxhaze.inference.compiling import compiled
+from jaxhaze.inference.engine import check_finite
 from jaxhaze.inference.small_copy import small_copy
 from jaxhaze.inference.traces import remembered
 from jaxhaze.media.files import PathName
@@ -55,6 +56,7 @@ class SaliencyModel:
         padded = np.zeros((1, self.module.slices, *square, 3), np.float32)
         padded[0, : len(seen)] = [small_copy(slices[index], square) for index in seen]
         result = self._find(self.variables, small_copy(pixels, square)[None], padded, np.array([len(seen)], np.int32))
+        check_finite(result.logits)
         mask = _enlarged_mask(np.asarray(result.logits[0, ..., 0]), pixels.shape[:2])
         attention = None if result.attention is None else np.asarray(result.attention[0, :, : len(seen)])
         return Finding(mask, pixels, seen, attention)

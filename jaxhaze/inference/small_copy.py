@@ -17,20 +17,31 @@ def small_copy(pixels: Pixels, shape: tuple[int, int]) -> Pixels:
         small = _rows(_rows(pixels.swapaxes(0, 1), shape[1], weigh=True).swapaxes(0, 1), shape[0])
     colour, alpha = colour_and_alpha(small)
     if alpha is not None:
-        # What lies under transparent pixels must not sway the estimate.
-        colour = colour + (1 - alpha) * colour.sum((0, 1)) / max(alpha.sum(), 1e-6)
+        colour = _filled(colour / np.maximum(alpha, 1e-6), hidden=alpha[..., 0] < 1e-6)
     return np.broadcast_to(colour, (*shape, 3))
 
 
+def _filled(colour: Pixels, hidden: np.ndarray) -> Pixels:
+    """Mirrors the picture into its wholly transparent parts, because any flat filling would look like haze."""
+    if hidden.all() or not hidden.any():
+        return colour
+    from scipy import ndimage
+
+    edge = ndimage.distance_transform_edt(hidden, return_distances=False, return_indices=True)
+    beyond = (2 * edge - np.indices(hidden.shape)).clip(0, np.reshape(hidden.shape, (2, 1, 1)) - 1)
+    return colour[*edge][*beyond]
+
+
 def _rows(pixels: Pixels, count: int, weigh: bool = False) -> Pixels:
-    """Averages by area to `count` rows. `weigh` multiplies colour by alpha first."""
+    """Averages by area to `count` rows. `weigh` first makes alpha 0 or 1, and multiplies colour by it."""
     result = np.empty((count, pixels[0].size), np.float32)
     unit = to_unit(np.ones((), pixels.dtype))
     for row, (rows, weights) in zip(result, _bands(len(pixels), count), strict=True):
         band = pixels[rows].astype(np.float32, order="C")
         colour, alpha = colour_and_alpha(band)
         if weigh and alpha is not None:
-            colour *= alpha * unit
+            colour *= alpha > 0
+            alpha[...] = (alpha > 0) / unit
         np.einsum("i,ij->j", weights * unit, band.reshape(len(band), -1), out=row)
     return result.reshape(count, *pixels.shape[1:])
 

@@ -13,7 +13,7 @@ from jaxtyping import Array
 
 from jaxhaze.arrays import Colours, Features, Pixels, Tree
 from jaxhaze.inference.compiling import compiled
-from jaxhaze.inference.engine import Engine, Result, Stored, as_rgb, as_stored
+from jaxhaze.inference.engine import Engine, Result, Stored, as_rgb, as_stored, check_finite
 from jaxhaze.inference.tiles import Tile, overlapping_cuts
 from jaxhaze.models.dehazer import Dehazed
 from jaxhaze.models.ipudn import Estimate, Ipudn
@@ -41,7 +41,7 @@ class StepwiseEngine(Engine):
         self._turn_tile = compiled(self._turned)
         self._finish_tile = jax.jit(self._finished)
 
-    def restore(self, pixels: Pixels, estimate: Tree, strength: float, with_transmission: bool = False) -> Result:
+    def restore(self, pixels: Pixels, estimate: Tree, strength: float, with_haze: bool = False) -> Result:
         height, width = pixels.shape[:2]
         local = self._turn.local_light
         rows, columns = (overlapping_cuts(side, self.longest, self._turn.halo) for side in (height, width))
@@ -56,10 +56,11 @@ class StepwiseEngine(Engine):
 
         image, transmission = np.empty(pixels.shape, pixels.dtype), np.empty((height, width, 1), np.float32)
         for tile in (tile for band in bands for tile in band):
-            results = self._finish_tile(tile.take(pixels), estimate, tile.window, tile.take(canvas.changes), strength)
+            check_finite(changes := tile.take(canvas.changes))
+            results = self._finish_tile(tile.take(pixels), estimate, tile.window, changes, strength)
             for result, target in zip(results, (image, transmission), strict=True):
                 tile.put(result, target)
-        return Result(image, transmission[..., 0] if with_transmission else None, np.asarray(light).reshape(3))
+        return Result(image, transmission[..., 0], np.asarray(light).reshape(3)) if with_haze else Result(image)
 
     def _turn_everywhere(
         self, pixels: Pixels, estimate: Estimate, light: Colours, canvas: Canvas, bands: list[list[Tile]]

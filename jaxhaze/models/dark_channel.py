@@ -17,6 +17,7 @@ class DarkChannel(GuidedDehazer):
     size: PositiveInt = 512
     min_transmission: PositiveFloat = 0.1
     min_colour_transmission: NonNegativeFloat = 0.0
+    limit_balance: bool = False
     patch: PositiveInt = 15
     radius: PositiveInt = 40
     removed: float = 0.95

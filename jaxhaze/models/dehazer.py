@@ -1,6 +1,6 @@
 """What every dehazing model has in common."""
 
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -39,6 +39,11 @@ class Dehazer(nn.Module):
     def __call__(self, hazy: Images, mode: Mode = INFERENCE) -> Dehazed:
         small = shrink(hazy, self.working_shape(*hazy.shape[1:3]))
         return self.restore(hazy, self.estimate(small, mode), mode=mode)
+
+    @nn.nowrap
+    def for_training(self) -> Self:
+        """The module to take gradients through, with the same variables."""
+        return self
 
     @nn.nowrap
     def blank_inputs(self) -> tuple[Array, ...]:

@@ -4,28 +4,21 @@ The transmission is carried to full size by the fast guided filter (He and Sun, 
 each neighbourhood it is a linear function of brightness, so its edges follow the photo's.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple, Self
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from jaxhaze import physics
 from jaxhaze.arrays import Colours, Images, Maps
+from jaxhaze.models import finishing
 from jaxhaze.models.dehazer import Dehazed, Dehazer
-from jaxhaze.models.layers import darkest_channel, global_mean
+from jaxhaze.models.layers import brightness, darkest_channel, global_mean
 from jaxhaze.models.mode import INFERENCE, Mode
 from jaxhaze.resample import Window, box_mean, enlarge
-
-# Training has a lower floor than inference, because an estimate below the floor cannot learn.
-_TRAINING_FLOOR = 0.08
-
-_BLACK = 0.03
-
-# How far each channel of beige lies below green, against how far red lies above it.
-_BEIGE = (0.0, 0.0, 0.8)
 
 
 class Haze(NamedTuple):
@@ -34,7 +27,7 @@ class Haze(NamedTuple):
     #: For the first guide alone, or for both.
     slope: Float[Array, "batch rows columns guides"]
     offset: Float[Array, "batch rows columns 1"]
-    light: Colours
+    light: Float[Array, "batch #rows #columns 3"]
     gain: Colours
 
 
@@ -42,15 +35,27 @@ jax.export.register_namedtuple_serialization(Haze, serialized_name="jaxhaze.Haze
 
 
 class GuidedDehazer(Dehazer):
-    """A model that only has to estimate the haze on a size × size copy."""
+    """A model that only has to estimate the haze on a size × size copy. Its settings say what is done around that."""
 
     size: PositiveInt = 128
+    #: A picture whose brightest part is below this is brightened to it for the estimate, so exposure does not matter.
+    white_level: Annotated[float, Field(ge=0, le=1)] = 0.0
+    #: Whether black bars and thin borders are left out of the estimate.
+    ignore_frame: bool = True
+    #: Whether the estimate is averaged with the mirror image's, which errs differently.
+    mirror: bool = True
+    #: Whether a picture without colour gets a light without colour.
+    keep_grey: bool = False
+    #: Dehazing fades out as a picture's mean value falls from this to half of it.
+    dusk: NonNegativeFloat = 0.0
     #: Dividing by less than this turns noise and JPEG blocks into the picture.
     min_transmission: PositiveFloat = 0.15
     #: The floor for the part of a pixel that is not the light's colour. Without it, skies turn to rainbows.
     min_colour_transmission: NonNegativeFloat = 0.4
-    #: Dehazing darkens, so it fades out as a picture's mean value falls from this to half of it.
-    dusk: NonNegativeFloat = 0.0
+    #: Whether white balance stops at neutral or beige.
+    limit_balance: bool = True
+    #: Whether what is brighter than the light rolls off toward white, instead of clipping.
+    soft_highlights: bool = False
 
     def estimates(self, small: Images, mode: Mode) -> list[Haze]:
         """Successive estimates, the best last."""
@@ -60,34 +65,58 @@ class GuidedDehazer(Dehazer):
     def working_shape(self, height: int, width: int) -> tuple[int, int]:
         return self.size, self.size
 
+    @nn.nowrap
+    def for_training(self) -> Self:
+        """Without the steps that hide an estimate's errors, from which it could then not learn."""
+        switches = dict.fromkeys(("ignore_frame", "mirror", "keep_grey", "limit_balance", "soft_highlights"), False)
+        return self.clone(**switches, dusk=0.0, min_transmission=0.08, min_colour_transmission=0.0)
+
     def estimate(self, small: Images, mode: Mode = INFERENCE) -> list[Haze]:
-        if mode.training:
-            return self.estimates(small, mode)
-        # A picture and its mirror image have the same haze, but their estimates err differently.
-        small = _without_frame(small)
-        both = self.estimates(jnp.concatenate([small, small[:, :, ::-1]]), mode)
-        hazes = jax.tree.map(lambda x: (x[: len(small)] + x[len(small) :, :, ::-1]) / 2, both)
-        if not self.dusk:
-            return hazes
-        daylight = jnp.clip(2 * global_mean(_brightness(small)) / self.dusk - 1, 0, 1)
-        return [_thinned(haze, daylight) for haze in hazes]
+        exposure = finishing.exposure(small, self.white_level) if self.white_level else 1
+        seen = jnp.minimum(small / exposure, 1) if self.white_level else small
+        seen = finishing.without_frame(seen) if self.ignore_frame else seen
+        if self.mirror:
+            both = self.estimates(jnp.concatenate([seen, seen[:, :, ::-1]]), mode)
+            hazes = jax.tree.map(lambda x: (x[: len(seen)] + x[len(seen) :, :, ::-1]) / 2, both)
+        else:
+            hazes = self.estimates(seen, mode)
+        hazes = [haze._replace(slope=haze.slope / exposure, light=haze.light * exposure) for haze in hazes]
+        if self.keep_grey:
+            hazes = [_paled(haze, finishing.colourfulness(seen)) for haze in hazes]
+        if self.dusk:
+            daylight = jnp.clip(2 * global_mean(brightness(seen * exposure)) / self.dusk - 1, 0, 1)
+            hazes = [_thinned(haze, daylight) for haze in hazes]
+        return hazes
 
     def restore(
         self, hazy: Images, estimate: list[Haze], window: Window | None = None, mode: Mode = INFERENCE
     ) -> Dehazed:
-        floors = (_TRAINING_FLOOR, 0) if mode.training else (self.min_transmission, self.min_colour_transmission)
-        return Dehazed.after([_remove(hazy, haze, window, *floors) for haze in estimate])
+        return Dehazed.after([self._remove(hazy, haze, window) for haze in estimate])
+
+    @nn.nowrap
+    def _remove(self, hazy: Images, haze: Haze, window: Window | None) -> Dehazed:
+        transmission = enlarge(haze.offset, hazy, window)
+        for slope, guide in zip(jnp.split(haze.slope, haze.slope.shape[-1], -1), guides(hazy), strict=False):
+            transmission += enlarge(slope, hazy, window) * guide
+        transmission = jnp.clip(transmission, self.min_transmission, 1)
+        light = haze.light if haze.light.shape[1:3] == (1, 1) else enlarge(haze.light, hazy, window)
+        if self.min_colour_transmission > self.min_transmission:
+            image = finishing.remove_haze_calmly(hazy, transmission, light, self.min_colour_transmission)
+        else:
+            image = physics.remove_haze(hazy, transmission, light)
+        image = finishing.balanced(image, haze.gain) if self.limit_balance else image * haze.gain
+        return Dehazed(finishing.rolled_off(image, hazy) if self.soft_highlights else image, transmission, light)
 
 
 def guides(images: Images) -> tuple[Maps, Maps]:
     """What transmission may follow from pixel to pixel: brightness, and how far the darkest channel is below it."""
-    brightness = _brightness(images)
-    return brightness, brightness - darkest_channel(images)
+    grey = brightness(images)
+    return grey, grey - darkest_channel(images)
 
 
-def fit_haze(images: Images, transmission: Maps, light: Colours, gain: Colours, radius: int, softness: float) -> Haze:
+def fit_haze(images: Images, transmission: Maps, light: Images, gain: Colours, radius: int, softness: float) -> Haze:
     """Fits the guided filter's lines. Brightness variance below `softness` is not an edge."""
-    guide = _brightness(images)
+    guide = brightness(images)
     mean_guide, mean_target = box_mean(guide, radius), box_mean(transmission, radius)
     covariance = box_mean(guide * transmission, radius) - mean_guide * mean_target
     variance = box_mean(guide * guide, radius) - mean_guide**2
@@ -100,44 +129,7 @@ def _thinned(haze: Haze, share: Maps) -> Haze:
     return Haze(share * haze.slope, 1 + share * (haze.offset - 1), haze.light, 1 + share * (haze.gain - 1))
 
 
-def _remove(hazy: Images, haze: Haze, window: Window | None, floor: float, colour_floor: float) -> Dehazed:
-    transmission = enlarge(haze.offset, hazy, window)
-    for slope, guide in zip(jnp.split(haze.slope, haze.slope.shape[-1], -1), guides(hazy), strict=False):
-        transmission += enlarge(slope, hazy, window) * guide
-    transmission = jnp.clip(transmission, floor, 1)
-    if colour_floor > floor:
-        shade = _brightness(hazy) * (haze.light / (_brightness(haze.light) + 1e-6))
-        colour = (hazy - shade) / jnp.maximum(transmission, colour_floor)
-        image = _balanced(physics.remove_haze(shade, transmission, haze.light) + colour, haze.gain)
-    else:
-        image = physics.remove_haze(hazy, transmission, haze.light) * haze.gain
-    return Dehazed(image, transmission, haze.light)
-
-
-def _balanced(image: Images, gain: Colours) -> Images:
-    """White balance that stops at neutral or at beige. Past those, a sandstorm's sky turns purple or pink."""
-    green_gain = gain[..., 1:2]
-    red, green = image[..., :1] * gain[..., :1], image[..., 1:2] * green_gain
-    beige = green - jnp.maximum(red - green, 0) * jnp.array(_BEIGE, image.dtype).reshape(1, 1, 1, 3)
-    return jnp.minimum(image * gain, jnp.maximum(image * green_gain, beige))
-
-
-def _without_frame(small: Images) -> Images:
-    """Paints over black bars and thin borders, whose perfect black would pass for clear air."""
-    for axis, across in ((1, (2, 3)), (2, (1, 3))):
-        lit = small.max(across) > _BLACK
-        length = lit.shape[1]
-        # One line more on each side, because a border may fill only a part of it.
-        first, last = lit.argmax(1)[:, None] + 1, length - 2 - lit[:, ::-1].argmax(1)[:, None]
-        first = jnp.minimum(first, last)
-        line = jnp.expand_dims(jnp.arange(length)[None], across)
-        for end, beyond in ((first, jnp.less), (last, jnp.greater)):
-            end = jnp.expand_dims(jnp.maximum(end, 0), across)
-            # A masked sum, because not every export format can gather.
-            small = jnp.where(beyond(line, end), (small * (line == end)).sum(axis, keepdims=True), small)
-    return small
-
-
-def _brightness(images: Images) -> Maps:
-    # Slices fuse with their neighbours, where a reduction would be a pass of its own.
-    return (images[..., :1] + images[..., 1:2] + images[..., 2:]) / 3
+def _paled(haze: Haze, share: Maps) -> Haze:
+    """Keeps `share` of the colour in the light and the white balance."""
+    light, gain = (brightness(x) + share * (x - brightness(x)) for x in (haze.light, haze.gain))
+    return haze._replace(light=light, gain=gain)

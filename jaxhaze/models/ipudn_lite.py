@@ -1,8 +1,9 @@
 """IPUDN's idea at a size that two cores can train.
 
 A U-Net makes first estimates of transmission and light on a grid of 4×4 blocks. A ConvLSTM loop
-then looks at the picture that those estimates give, and updates both. Three parts are optional:
-ImageNet features and attention for the U-Net, and a last layer that fits the transmission to the edges.
+then looks at the picture that those estimates give, and updates both. Four parts are optional: ImageNet
+features and attention for the U-Net, a light that varies over the picture, and a last layer that fits the
+transmission to the edges.
 """
 
 from typing import Annotated, NamedTuple
@@ -31,6 +32,7 @@ from jaxhaze.models.layers import (
     repeat_pixels,
     scanned,
 )
+from jaxhaze.models.local_light import LocalLight
 from jaxhaze.models.mobilenet import FEATURE_SIZE, MobileNet
 from jaxhaze.models.mode import Mode
 from jaxhaze.resample import box_mean
@@ -59,6 +61,10 @@ class Logits(NamedTuple):
         light = 0.02 + nn.sigmoid(self.light[..., :3])
         return transmission, light, nn.sigmoid(self.light[..., 3:] - 2)
 
+    def with_light(self, light: Images) -> "Logits":
+        share = jnp.clip(light - 0.02, 0.002, 0.998)
+        return self._replace(light=join(jnp.log(share / (1 - share)), self.light[..., 3:]))
+
 
 class IpudnLite(GuidedDehazer):
     widths: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (24, 48, 64, 96)
@@ -70,6 +76,8 @@ class IpudnLite(GuidedDehazer):
     imagenet: bool = False
     #: The layers of self-attention at the U-Net's last level but one.
     attention_layers: NonNegativeInt = 0
+    #: The width of `LocalLight`, or 0 for one light over the whole picture.
+    light_width: NonNegativeInt = 0
     #: The width of `Edges`, or 0 for the guided filter alone.
     edge_width: NonNegativeInt = 0
 
@@ -90,6 +98,10 @@ class IpudnLite(GuidedDehazer):
             hints = Adapter(self.widths, name="adapter")(levels)
         attention = Transformer(self.attention_layers, name="attention") if self.attention_layers else None
         first, scene = Estimator(self.widths, self.loop_width, attention, name="estimator")(features, hints)
+        context = join(features, scene, *hints[:1])
+        if self.light_width:
+            local_light = LocalLight(self.light_width, name="local_light")
+            first = first.with_light(local_light(first.bounded()[1], grid.high, context))
         history = [first]
         if self.steps:
             loop = scanned(self.updater(), self.steps, mode.remat)(self.lstm, training, name="loop")
@@ -98,7 +110,6 @@ class IpudnLite(GuidedDehazer):
         hazes = [_to_haze(grid, logits, training) for logits in (history if mode.every_step else history[-1:])]
         if self.edge_width:
             transmission = _as_given(history[-1], training).bounded()[0]
-            context = join(features, scene, *hints[:1])
             hazes[-1] = Edges(self.edge_width, training, name="edges")(hazes[-1], transmission, grid, context)
         return hazes
 
@@ -232,5 +243,6 @@ def _to_haze(grid: Blocks, logits: Logits, training: bool) -> Haze:
     transmission, light, cast = logits.bounded()
     # Only haze casts a colour: a clear photo keeps its white balance, whatever that is.
     haziness = jnp.clip(3 * (1 - global_mean(_as_given(transmission, training))), 0, 1)
-    gain = jnp.clip(light.mean(-1, keepdims=True) / light, 0.5, 2.5) ** (cast * haziness)
+    colour = global_mean(light)
+    gain = jnp.clip(colour.mean(-1, keepdims=True) / colour, 0.5, 2.5) ** (global_mean(cast) * haziness)
     return fit_haze(grid.mean, transmission, light, gain, radius=1, softness=1e-3)

@@ -71,6 +71,11 @@ def normalised(x: Features) -> Features:
     return x * lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-6)
 
 
+def brightness(images: Features) -> Features:
+    # Slices fuse with their neighbours, where a reduction would be a pass of its own.
+    return (images[..., :1] + images[..., 1:2] + images[..., 2:]) / 3
+
+
 def darkest_channel(x: Features) -> Features:
     # The gradient of `min` divides by a count of equal values, which is 0 if XLA recomputes them with other rounding.
     return functools.reduce(jnp.minimum, jnp.split(x, x.shape[-1], -1))

@@ -1,6 +1,7 @@
 """Everything that a run needs, gathered and checked before it writes anything."""
 
 import dataclasses
+import itertools
 import os
 import zlib
 from collections.abc import Mapping, Sequence
@@ -12,7 +13,7 @@ from jaxhaze import models
 from jaxhaze.arrays import Tree
 from jaxhaze.data import pipeline
 from jaxhaze.data.records import Record
-from jaxhaze.data.sources import open_data
+from jaxhaze.data.sources import open_all
 from jaxhaze.data.split import split
 from jaxhaze.errors import JaxhazeError
 from jaxhaze.media.files import PathName
@@ -29,6 +30,8 @@ class Job:
     config: Config
     training: Sequence[Record]
     held_out: Sequence[Record]
+    #: The first training record of each data set.
+    samples: Sequence[Record]
     #: One for each stage, in order.
     trainers: Mapping[str, Trainer]
     shapes: Tree
@@ -39,7 +42,7 @@ class Job:
     def prepare(
         cls,
         source: PathName | ConfigDict | Mapping[str, Any],
-        data: PathName,
+        data: PathName | Sequence[PathName],
         init: PathName | None,
         steps: int | None,
         overrides: Mapping[str, Any] | None,
@@ -49,10 +52,12 @@ class Job:
         )
         init = init or config.init
         earlier = find_weights(init) if init else None
-        records = open_data(data)
-        recipe.check_task(config, records)
-        training, held_out = split(records, config.data.held_out)
-        config = presets.scaled(recipe.within_labels(config, pipeline.known_labels(records)), steps)
+        sets = open_all(data)
+        for records in sets:
+            recipe.check_task(config, records)
+        splits = [split(records, config.data.held_out) for records in sets]
+        training, held_out = (list(itertools.chain(*side)) for side in zip(*splits, strict=True))
+        config = presets.scaled(recipe.within_labels(config, pipeline.known_labels([*training, *held_out])), steps)
         recipe.check_batches(config)
 
         model, shapes = models.build(config.model), shapes_of(config.model)
@@ -63,7 +68,9 @@ class Job:
             vgg, vgg_variables = imagenet.load_vgg(config.perceptual.weights, config.perceptual.layers)
         parts = tuple(sorted(shapes["params"]))
         trainers = {name: Trainer(model, config, config.stages[name], parts, vgg) for name in config.recipe}
-        return cls(config, training, held_out, trainers, shapes, vgg_variables, earlier)
+        return cls(
+            config, training, held_out, [first for (first, *_), _ in splits], trainers, shapes, vgg_variables, earlier
+        )
 
     @property
     def steps(self) -> int:
@@ -75,10 +82,10 @@ class Job:
         return initial.fresh_variables(self.config)
 
     def fingerprints(self) -> dict[str, int | None]:
-        """The data's is from every name and one picture's brightness, so a set may move but not be swapped."""
+        """The data's is from every name and each sample's brightness, so a set may move but not be swapped."""
         names = sorted(record.name for record in (*self.training, *self.held_out))
-        picture = self.training[0].read()["image" if self.training[0].light_field else "clear"]
-        summary = "\n".join([*names, f"{picture.mean():.0f}"])
+        pictures = [r.read()["image" if r.light_field else "hazy" if r.fitted else "clear"] for r in self.samples]
+        summary = "\n".join([*names, *(f"{picture.mean():.0f}" for picture in pictures)])
         return {
             "data": zlib.crc32(summary.encode(errors="surrogateescape")),
             "init": checksum(flatten(self.earlier.variables)) if self.earlier else None,

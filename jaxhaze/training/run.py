@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 def train(
     config: PathName | ConfigDict | Mapping[str, Any],
-    data: PathName,
+    data: PathName | Sequence[PathName],
     workdir: PathName,
     *,
     init: PathName | None = None,
@@ -36,8 +36,8 @@ def train(
 ) -> epath.Path:
     """Trains a preset, a config file or a config, and returns the path of the final weights.
 
-    Calling it again with the same arguments resumes. `init` names weights to start from, `steps`
-    scales the whole recipe, and `overrides` sets dotted keys such as "stages.main.batch".
+    Calling it again with the same arguments resumes. `data` is one data set or several, `init` names weights to
+    start from, `steps` scales the whole recipe, and `overrides` sets dotted keys such as "stages.main.batch".
     """
     folder, leader = workdirs.locate(workdir), jax.process_index() == 0
     with contextlib.ExitStack() as stack:

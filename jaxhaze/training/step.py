@@ -16,8 +16,9 @@ from jaxtyping import Array
 
 from jaxhaze import losses
 from jaxhaze.arrays import Features, Images, Scalar, Tree
+from jaxhaze.data.rendering import rendered
 from jaxhaze.errors import JaxhazeError
-from jaxhaze.models.dehazer import Dehazed
+from jaxhaze.models.dehazer import Dehazed, Dehazer
 from jaxhaze.models.mode import Mode
 from jaxhaze.training import objective, optimizers
 from jaxhaze.training.config import Config, Stage
@@ -26,7 +27,7 @@ from jaxhaze.training.objective import Batch, Critics
 AXIS = "batch"
 
 # A stage may name these whether or not the model's settings include them.
-_OPTIONAL_PARTS = ("encoder", "adapter", "attention", "edges")
+_OPTIONAL_PARTS = ("encoder", "adapter", "attention", "edges", "local_light")
 
 
 def replicated(tree: Tree) -> Tree:
@@ -90,7 +91,7 @@ class Trainer:
 
     def step(self, state: State, vgg: Tree, batch: Batch, interrupted: Array) -> tuple[State, dict[str, Array]]:
         """One pass. The report has each term, and whether any device's host was interrupted."""
-        variables = state.model.variables
+        variables, batch = state.model.variables, rendered(batch)
         training = tuple(self._rates) if self.stage.batch_statistics else ()
         mode = Mode(training, AXIS, self.config.dtype, self.config.remat)
         rngs = {"dropout": jax.random.fold_in(jax.random.key(self.config.seed), state.passes)}
@@ -99,7 +100,7 @@ class Trainer:
 
         def loss(params: Tree, picture: Images) -> tuple[Scalar, tuple[dict[str, Array], Tree, Player | None]]:
             inputs = picture, *(batch[other] for other in others)
-            result, statistics = self.model.apply(
+            result, statistics = self._module.apply(
                 _with_params(variables, params), *inputs, mode, rngs=rngs, mutable=["batch_stats"]
             )
             # The adversary moves first, on the same pass of the model.
@@ -146,6 +147,12 @@ class Trainer:
 
     def _learning(self, variables: Tree) -> Tree:
         return {part: variables["params"][part] for part in self._rates}
+
+    @functools.cached_property
+    def _module(self) -> Any:
+        return (
+            self.model.for_training() if self.stage.batch_statistics and isinstance(self.model, Dehazer) else self.model
+        )
 
     @functools.cached_property
     def _rates(self) -> dict[str, float]:

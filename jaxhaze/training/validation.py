@@ -13,6 +13,7 @@ from jaxhaze import metrics
 from jaxhaze.arrays import Pixels, Scores, Tree
 from jaxhaze.data import pipeline
 from jaxhaze.data.records import Record
+from jaxhaze.data.rendering import rendered
 from jaxhaze.training.config import Stage
 from jaxhaze.training.objective import Batch
 
@@ -43,6 +44,7 @@ class Validator:
         return -scores[self._metric] if self._metric in ("light_mse", "mask_mae") else scores[self._metric]
 
     def _score_batch(self, variables: Tree, batch: Batch) -> tuple[dict[str, Scores], Array]:
+        batch = rendered(batch)
         inputs = [batch[name] for name in self._model.inputs]
         result = self._model.bind(variables)(*inputs)
         score: dict[str, Scores]

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -14,8 +15,10 @@ from jaxhaze.errors import JaxhazeError, listing
 from jaxhaze.media.files import PathName, is_remote
 from jaxhaze.training import presets
 from jaxhaze.training.locks import exclusively
-from jaxhaze.training.record import FORMAT_VERSION, RECORD, read_record
+from jaxhaze.training.record import FORMAT_VERSION, RECORD, changed_settings, read_record
 from jaxhaze.weights.sources import FINAL
+
+logger = logging.getLogger(__name__)
 
 CHECKPOINTS = "checkpoints"
 
@@ -75,3 +78,5 @@ def _refuse_changes(folder: epath.Path, record: Mapping[str, Any]) -> None:
     if changes:
         advice = f"use a new --workdir, or go on with that run by giving {folder / RECORD} as the config"
         raise JaxhazeError(f"{folder} holds a different run ({listing(changes, 4)}); {advice}")
+    if (changed := changed_settings(saved)) and not (folder / FINAL).exists():
+        logger.warning("This run was started before %s changed; the changelog says how.", ", ".join(changed))

@@ -48,7 +48,7 @@ def read_weights(path: Path, trusted: bool = False) -> Weights:
         with safetensors.safe_open(path, "numpy") as file:
             header = _header(file.metadata() or {})
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        config = models.complete(header["model"])
+        config = models.complete(_migrated(header["model"]))
         if not trusted:
             check_tensors(tensors, flatten(shapes_of(config)))
         if checksum(tensors) != header["crc32"]:
@@ -96,6 +96,13 @@ def _header(metadata: Mapping[str, str]) -> dict[str, Any]:
     if header["version"] != FORMAT_VERSION:
         raise JaxhazeError(f"format version {header['version']} needs a newer jaxhaze")
     return header
+
+
+def _migrated(model: dict[str, Any]) -> dict[str, Any]:
+    """Settings that a file lacks have defaults which keep its pictures. This one followed from the floors."""
+    if "min_colour_transmission" in model:
+        return {"limit_balance": model["min_colour_transmission"] > model["min_transmission"]} | model
+    return model
 
 
 def checksum(tensors: Mapping[str, np.ndarray]) -> int:

@@ -1,0 +1,93 @@
+"""Labels for a real hazy photo that has no truth: a light and a transmission, fitted with the help of its disparity."""
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from jaxhaze.arrays import Picture, Pixels, Plane
+from jaxhaze.media.pixels import to_unit
+
+# The labels have about this many pixels a side, in which the sizes below are counted.
+_SIDE = 156
+
+# The transmission is never lower than the first, nor in flat sky than the second.
+_FLOOR, _SKY_FLOOR = 0.12, 0.5
+
+# The darkest things at each distance are taken to be this bright, against the light.
+_SHADOW = 0.06
+
+# How far thin haze gets the benefit of the doubt. At 0.5, shadows up to a quarter of the light mean clear air.
+_DOUBT = 0.5
+
+_BANDS = 8
+
+
+def fit_labels(hazy: Pixels, disparity: Pixels) -> dict[str, np.ndarray]:
+    """Small maps of the `transmission` and the `light`."""
+    scale = _SIDE / np.sqrt(hazy.shape[0] * hazy.shape[1])
+    shape = tuple(max(1, round(scale * side)) for side in hazy.shape[:2])
+    photo, nearness = _resized(hazy, shape), _resized(disparity, shape)
+    nearness = (nearness - nearness.min()) / max(np.ptp(nearness), 1e-6)
+
+    light = _light(photo, nearness)
+    relative = photo / light
+    dark = relative.min(-1, keepdims=True)
+    unlike_light = np.abs(1 - _box(relative, 1)).mean(-1, keepdims=True)
+    # Distance alone misses patchy fog, and the dark channel prior alone takes pale things for far ones.
+    by_distance = _by_distance(dark, nearness, land=ndimage.maximum_filter(unlike_light, (5, 5, 1)) > 0.05)
+    transmission = (by_distance + _explaining(ndimage.minimum_filter(dark, (15, 15, 1)))) / 2
+
+    grey, blackening = photo.mean(-1, keepdims=True) / light.mean(), (1 - dark) / 0.97
+    transmission = np.maximum(_guided(np.maximum(transmission, blackening), grey), blackening).clip(_FLOOR, 1)
+    sky = _flat_sky(grey, unlike_light)
+    transmission = 1 / ((1 - sky) / transmission + sky / np.maximum(transmission, _SKY_FLOOR))
+    return {"transmission": transmission.clip(_FLOOR, 1).astype(np.float32), "light": light.astype(np.float32)}
+
+
+def _light(photo: Picture, nearness: Plane) -> Picture:
+    """A wide blur of the locally brightest colour, in which the distance counts most. The median drops glints."""
+    brightest = ndimage.maximum_filter(ndimage.median_filter(photo, (3, 3, 1)), (7, 7, 1))
+    weight = np.exp(-nearness / 0.22)
+    return np.maximum(_blur(weight * brightest, 0.1 * _SIDE) / _blur(weight, 0.1 * _SIDE), 0.01)
+
+
+def _by_distance(dark: Plane, nearness: Plane, land: Plane) -> Plane:
+    """Cuts the land into bands of distance, and finds the transmission that explains each one's darkest values."""
+    land = land if land.mean() > 0.02 else np.ones_like(land)
+    bands = np.array_split(np.argsort(nearness[land], kind="stable"), _BANDS)
+    centres = [nearness[land][band].mean() for band in bands]
+    darkest = np.array([np.percentile(dark[land][band], 8) for band in bands])
+    return np.interp(nearness, centres, np.maximum.accumulate(_explaining(darkest)))
+
+
+def _explaining(dark: np.ndarray) -> np.ndarray:
+    """The transmission under which a shadow looks as bright as `dark`. Clear photos have pale shadows too."""
+    transmission = (1 - dark).clip(0, 1) / (1 - _SHADOW)
+    return (transmission + _DOUBT * transmission**4).clip(_FLOOR, 1)
+
+
+def _flat_sky(grey: Plane, unlike_light: Plane) -> Plane:
+    """Near 1 where dehazing would bring out only noise and JPEG blocks."""
+    texture = np.sqrt(np.maximum(_box(grey**2, 2) - _box(grey, 2) ** 2, 0))
+    texture = _blur(ndimage.maximum_filter(texture, (5, 5, 1)), 3)
+    return np.exp(-((texture / 0.013) ** 2) - (_blur(unlike_light, 2) / 0.15) ** 2)
+
+
+def _guided(values: Plane, guide: Plane, radius: int = 6) -> Plane:
+    """The guided filter (He, Sun and Tang, 2010)."""
+    mean_guide, mean = _box(guide, radius), _box(values, radius)
+    slope = (_box(guide * values, radius) - mean_guide * mean) / (_box(guide**2, radius) - mean_guide**2 + 1e-3)
+    return _box(slope, radius) * guide + _box(mean - slope * mean_guide, radius)
+
+
+def _box(x: np.ndarray, radius: int) -> np.ndarray:
+    return ndimage.uniform_filter(x, 2 * radius + 1, mode="nearest", axes=(0, 1))
+
+
+def _blur(x: np.ndarray, sigma: float) -> np.ndarray:
+    return ndimage.gaussian_filter(x, sigma, mode="nearest", axes=(0, 1))
+
+
+def _resized(pixels: Pixels, shape: tuple[int, ...]) -> np.ndarray:
+    planes = (Image.fromarray(to_unit(plane)) for plane in np.moveaxis(pixels, -1, 0))
+    return np.dstack([plane.resize((shape[1], shape[0]), Image.Resampling.HAMMING) for plane in planes])
