@@ -13,7 +13,6 @@ from timing import EXAMPLE, command, median_seconds, photo, save
 import jaxhaze
 from jaxhaze.data.focus import render_stack
 from jaxhaze.export import onnx
-from jaxhaze.inference.video import frame_dehazer
 
 
 def textbook_dark_channel(rgb: np.ndarray) -> np.ndarray:
@@ -102,8 +101,7 @@ def flicker() -> None:
     scene, rng, pan = photo(1280, 853), np.random.default_rng(0), 5
     clip = [scene[100:640, pan * i : pan * i + 960] + rng.normal(0, 5, (540, 960, 3)) for i in range(60)]
     clip = [frame.clip(0, 255).astype(np.uint8) for frame in clip]
-    steady = frame_dehazer(jaxhaze.load())
-    results = {"input": clip, "frame by frame": jaxhaze.dehaze(clip), "steadied": [steady(f, 1 / 30) for f in clip]}
+    results = {"input": clip, "frame by frame": jaxhaze.dehaze(clip), "steadied": jaxhaze.dehaze(clip, sequence=True)}
     for name, video in results.items():
         changes = (a[:, pan:].astype(np.float32) - b[:, :-pan] for a, b in itertools.pairwise(video))
         print(f"Flicker, {name}: {np.mean([np.abs(cv2.blur(x, (61, 61))).mean() for x in changes]):.3f} levels")

@@ -19,20 +19,31 @@ ATMOSPHERES = dict(
     clear_room=dict(NO_HAZE, weight=5, scenes="indoor", black=(-0.16, 0.03)),
     clear_land=dict(
         NO_HAZE,
-        weight=12,
+        weight=9,
         scenes="outdoor",
-        window=(0.35, 1.0),
-        levels=(0.0, 1.0),
-        black=(-0.12, 0.02),
+        window=(0.45, 1.0),
+        levels=(0.0, 0.8),
+        black=(-0.16, 0.02),
         gloom=(0.0, 0.25),
         warmth=(-0.4, 0.15),
         ambience=(0.0, 0.6),
     ),
-    close_up=dict(NO_HAZE, weight=4, window=(0.15, 0.6), palest_of=3, recolour=1.5, black=(-0.08, 0.0)),
+    overcast=dict(
+        NO_HAZE,
+        weight=14,
+        scenes="outdoor",
+        levels=(0.0, 0.7),
+        saturation=(0.3, 0.8),
+        exposure=(0.45, 1.0),
+        black=(-0.09, 0.0),
+        warmth=(-0.35, 0.05),
+        ambience=(0.0, 0.7),
+    ),
+    close_up=dict(NO_HAZE, weight=6, window=(0.15, 0.6), palest_of=3, saturation=(0.5, 1.2), black=(-0.12, 0.0)),
     # The scattering model alone, as in synthetic benchmarks. A light above 1 is clipped, so most of it is white.
-    textbook_room=dict(weight=24, scenes="indoor", density=(0.4, 2.0), light=(0.72, 1.7), recolour=0.3),
+    textbook_room=dict(weight=26, scenes="indoor", density=(0.4, 2.0), light=(0.72, 1.7), recolour=0.3),
     textbook_land=dict(
-        LAND, weight=13, density=(0.2, 1.3), horizon=(0.5, 1.0), flatten=(0.15, 0.8), light=(0.78, 1.02)
+        LAND, weight=17, density=(0.3, 1.3), horizon=(0.5, 1.0), flatten=(0.15, 0.8), light=(0.78, 1.02)
     ),
     # Fog that hides the distance, often behind a clear foreground.
     fog=dict(
@@ -41,6 +52,7 @@ ATMOSPHERES = dict(
         density=(0.7, 3.2),
         sky=(1.0, 3.0),
         onset=(0.3, 1.25),
+        saturation=(0.5, 1.0),
         patchiness=(0.0, 0.15),
         reach=0.16,
         light=(0.85, 1.0),
@@ -70,8 +82,9 @@ ATMOSPHERES = dict(
         CAMERA,
         weight=13,
         scenes="outdoor",
-        window=(0.35, 0.9),
-        density=(0.5, 2.8),
+        window=(0.45, 1.0),
+        saturation=(0.4, 1.0),
+        density=(0.7, 2.8),
         flatten=(0.5, 1.0),
         patchiness=(0.1, 0.65),
         dispersion=(0.0, 0.25),
@@ -80,7 +93,7 @@ ATMOSPHERES = dict(
         unevenness=(0.0, 0.12),
         cast=(0.0, 0.25),
         ambience=(0.0, 0.4),
-        gloom=(0.0, 0.45),
+        gloom=(0.0, 0.55),
         black=(-0.1, 0.02),
     ),
     smoke=dict(
@@ -134,12 +147,14 @@ def get_config() -> ConfigDict:
         batch=24,
         size=128,
         learns=dict(all=1.5e-3, encoder=0),
-        losses=dict(image_log_l2=0.025, image_l1=0.3, image_edge_l1=2.0, steps_transmission_l1=0.15, steps_light_l1=0.15),
+        losses=dict(
+            image_log_l2=0.025, image_l1=0.3, image_edge_l1=2.0, steps_transmission_l1=0.15, steps_light_l1=0.15
+        ),
         optimizer=dict(name="muon", schedule="linear", warmup=0.01, weight_decay=0.08, clip=1.0, average=0.995),
     )
     networks = dict(imagenet=True, attention_layers=3, light_width=24, edge_width=16)
     finishing = dict(white_level=0.85, keep_grey=True, soft_highlights=True, min_transmission=0.12)
-    augment = dict(window=(0.6, 1.0), turn=0.04, recolour=0.7, sharpen_depth=True, collage=0.1)
+    augment = dict(window=(0.6, 1.0), turn=0.04, recolour=0.7, sharpen_depth=True, collage=0.2)
     return ConfigDict(
         dict(
             model=dict(name="ipudn_lite", **networks, **finishing),

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from jaxhaze.training.run import train
     from jaxhaze.weights.convert import convert
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 _HOMES = {
     "JaxhazeError": "errors",

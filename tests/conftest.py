@@ -1,6 +1,8 @@
 import importlib.metadata
 import importlib.util
+import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -106,11 +108,60 @@ def refused(run):
 
     def refused(*arguments):
         status, out, err = run(*arguments)
-        lines = [line for line in err.splitlines() if not line.startswith(("Found ", "libpng error"))]
+        lines = [line for line in err.splitlines() if not line.startswith("Found ")]
         assert status != 0 and not out and len(lines) == 1, (status, out, err)
         return lines[0]
 
     return refused
+
+
+@pytest.fixture
+def through(lite, tmp_path, monkeypatch):
+    """Dehazes a file in the working folder, and returns the result's path. `left_out` is what must be named."""
+    import jaxhaze
+
+    monkeypatch.chdir(tmp_path)
+
+    def through(name, output="out/", left_out=None, **options):
+        report = jaxhaze.dehaze_files(name, output, lite, **options)
+        assert not report.failed
+        named = "; ".join(report.left_out.get(report.written[0], ()))
+        assert left_out in named if left_out else not named, named
+        return report.written[0]
+
+    return through
+
+
+def _program(name):
+    if not shutil.which(name) and not os.environ.get("CI"):
+        pytest.skip(f"needs {name}")
+    return lambda *arguments: subprocess.run([name, *map(str, arguments)], capture_output=True, check=True).stdout
+
+
+@pytest.fixture
+def exiftool():
+    """A file's tags by group and name, as a program that shares no code with ours reads them."""
+    run = _program("exiftool")
+
+    def tags(path, *edits):
+        if edits:
+            run("-overwrite_original", *edits, path)
+        (found,) = json.loads(run("-j", "-a", "-G1", "-n", "--System:all", "--Composite:all", path))
+        return {name: value for name, value in found.items() if name != "SourceFile"}
+
+    return tags
+
+
+@pytest.fixture
+def ffmpeg():
+    run = _program("ffmpeg")
+    return lambda *arguments: run("-v", "error", "-nostdin", *arguments)
+
+
+@pytest.fixture
+def ffprobe():
+    run, sections = _program("ffprobe"), ("-show_format", "-show_streams", "-show_chapters", "-show_frames")
+    return lambda path: json.loads(run("-v", "error", "-of", "json", *sections, path))
 
 
 @pytest.fixture

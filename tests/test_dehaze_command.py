@@ -1,14 +1,17 @@
+import contextlib
 import json
 import os
+import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import psnr
+from helpers import CASES, psnr
 from PIL import Image
 
 import jaxhaze
-from jaxhaze.inference import files
+from jaxhaze.inference import batch
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +34,9 @@ def photos(tmp_path, hazy):
 
 def tree(folder):
     return {
-        path.relative_to(folder).as_posix(): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()
+        path.relative_to(folder).as_posix(): path.read_bytes()
+        for path in Path(folder).rglob("*")
+        if path.is_file() and path.name != ".jaxhaze.jsonl"
     }
 
 
@@ -42,27 +47,33 @@ def test_a_folder_keeps_its_shape_and_goes_on_past_a_bad_file(run, photos):
     os.symlink(".", "in/loop")
     before = tree("in")
     status, out, err = run("dehaze", "in", "-o", "out")
-    assert status == 1 and "3 files" in out and "in/bad.jpg is damaged" in err and "notes.txt" in err
+    assert status == 1 and "3 files" in out and "in/bad.jpg is not a picture" in err and "notes.txt" in err
     assert set(tree("out")) == {"a.jpg", "trip/Straße 1.PNG", "z.png"}
     assert tree("in") == before
 
 
 def test_an_interrupted_job_continues(run, photos, monkeypatch):
     photos(*(f"in/{i}.png" for i in range(8)))
-    write = files.write_photo
+    write = batch.encode_photo
 
-    def interrupted_at_three(path, photo):
+    def interrupted_at_three(file, path, *arguments):
         if path.stem >= "3":
             raise KeyboardInterrupt
-        write(path, photo)
+        return write(file, path, *arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(files, "write_photo", interrupted_at_three)
+        patch.setattr(batch, "encode_photo", interrupted_at_three)
         assert run("dehaze", "in", "-o", "out")[0] == 130
     assert set(tree("out")) == {"0.png", "1.png", "2.png"}
     Path("out/0.png").write_text("mine")
     status, out, err = run("dehaze", "in", "-o", "out")
-    assert status == 0 and "5 files" in out and "Kept 3" in err and tree("out")["0.png"] == b"mine"
+    assert (
+        status == 0
+        and "5 files" in out
+        and "Kept 2 results" in err
+        and "may be originals" in err
+        and tree("out")["0.png"] == b"mine"
+    )
     assert "8 files" in run("dehaze", "in", "-o", "out", "--overwrite")[1] and tree("out")["0.png"] != b"mine"
 
 
@@ -127,6 +138,11 @@ def test_the_saved_haze_explains_the_result(run, hazy):
         ("a.png -o b.png --weights a.png", "not a weights file"),
         ("a.png -o b.png --set stepz=1", "unknown config key model.stepz"),
         ("a.png -o b.png --set size=50", "size"),
+        ("a.png -o b.png --light 1,2", "expected a colour"),
+        ("a.png -o b.png --quality 0", "quality"),
+        ("a.png -o b.png --codec divx", "the codecs are"),
+        ("a.png -o b.png --start 1:x", "expected a time"),
+        ("a.png -o b.png --start 5 --end 2", "end after it starts"),
         ("a.png", "-o"),
     ],
 )
@@ -144,3 +160,124 @@ def test_an_unusable_home_breaks_nothing(spawn, photos, tmp_path):
     script = "import os, runpy; del os.environ['JAX_COMPILATION_CACHE_DIR']; runpy.run_module('jaxhaze')"
     process = spawn("-c", script, "dehaze", tmp_path / "a.png", "-o", tmp_path / "b.png", **home)
     assert process.stdout.read() == f"Wrote {tmp_path / 'b.png'}\n" and process.wait() == 0
+
+
+def test_originals_in_an_output_folder_within_the_input_are_safe(refused, photos):
+    photos("photos/a.png", "photos/day2/a.png")
+    before = tree(".")
+    for extra in ((), ("--overwrite",)):
+        assert "not a result" in refused("dehaze", "photos", "-o", "photos/day2", *extra)
+    assert tree(".") == before
+
+
+def test_earlier_results_are_not_taken_for_photos_unless_they_are_all_there_is(run, photos):
+    photos("a/x.png", "a/trip/y.png")
+    for output in ("a/out", "a/out2"):
+        assert run("dehaze", "a", "-o", output, "--side-by-side")[0] == 0
+    assert tree("a/out") == tree("a/out2")
+    assert "4 files" in run("dehaze", "a/out", "-o", "again")[1]
+
+
+@pytest.mark.parametrize("change", ["--strength 0.5", "--weights dark_channel", "--keep-colours", "--strip-metadata"])
+def test_a_rerun_says_that_kept_results_were_made_otherwise(run, photos, change):
+    photos("in/a.png", "in/b.png")
+    run("dehaze", "in", "-o", "out")
+    assert "other settings" not in run("dehaze", "in", "-o", "out")[2]
+    err = run("dehaze", "in", "-o", "out", *change.split())[2]
+    assert "Kept 2 results that were made with other settings (ipudn lite" in err and "strength 1.0" in err
+
+
+def test_no_command_writes_over_its_weights_or_its_data(refused, photos, lite):
+    photos("set/hazy/1.png", "set/clear/1.png")
+    shutil.copytree(Path(__file__).parent / "released/version1", "run")
+    lite.save("w.safetensors")
+    os.link("w.safetensors", "w.png")
+    before = tree(".")
+    for command in (
+        "export w.safetensors --format safetensors -o w.safetensors",
+        "export run --format stablehlo -o run/latest.safetensors",
+        "export run --format stablehlo -o run/run.json",
+        "evaluate set --csv set/clear/1.png",
+        "evaluate set --weights w.safetensors --csv w.safetensors",
+        "dehaze set/hazy/1.png --weights w.safetensors -o w.png",
+    ):
+        assert "never overwritten" in refused(*command.split(), "--overwrite"), command
+    assert tree(".") == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_name_that_is_not_utf8(spawn, photos, tmp_path):
+    photos(name := os.fsdecode(b"in/caf\xe9.jpg"))
+    process = spawn("-m", "jaxhaze", "dehaze", tmp_path / "in", "-o", tmp_path / "out", PYTHONIOENCODING="utf-8:strict")
+    assert process.wait() == 0 and list(tree(tmp_path / "out")) == [name[3:]], process.stdout.read()
+
+
+def test_scores_print_in_a_windows_code_page(spawn, photos, tmp_path):
+    photos("set/hazy/1.png")
+    shutil.copytree(tmp_path / "set/hazy", tmp_path / "set/clear")
+    command = ("-m", "jaxhaze", "evaluate", tmp_path / "set", "--predictions", tmp_path / "set/hazy")
+    process = spawn(*command, PYTHONIOENCODING="cp1252")
+    assert b"PSNR 100.00" in process.stdout.buffer.read() and process.wait() == 0
+
+
+def test_a_result_is_as_private_as_its_source(run, photos):
+    photos("in/a.png", "in/b.png")
+    os.chmod("in/a.png", 0o600)
+    run("dehaze", "in", "-o", "out", "--save-haze")
+    modes = {path.name: path.stat().st_mode & 0o777 for path in Path("out").glob("[ab]*")}
+    assert {mode for name, mode in modes.items() if name[0] == "a"} == {0o600}
+    assert modes["b.png"] == Path("in/b.png").stat().st_mode & 0o777
+
+
+def test_a_killed_jobs_partial_file_goes_and_a_live_ones_stays(run, spawn, photos, tmp_path):
+    photos("in/a.png")
+    script = """
+import pathlib, sys, time
+from jaxhaze.media.atomic import atomically
+with atomically(pathlib.Path(sys.argv[1])) as partial:
+    partial.write_text("half")
+    print(flush=True)
+    time.sleep(300)
+"""
+    writer = spawn("-c", script, tmp_path / "out/b.png")
+    writer.stdout.readline()
+    run("dehaze", "in", "-o", "out")
+    assert b"half" in tree("out").values()
+    writer.kill()
+    writer.wait()
+    run("dehaze", "in", "-o", "out")
+    assert sorted(os.listdir("out")) == [".jaxhaze.jsonl", "a.png"]
+
+
+@pytest.fixture
+def full_disk():
+    """While it lasts, no file can grow past 2 kB."""
+
+    @contextlib.contextmanager
+    def full_disk():
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    resource = pytest.importorskip("resource")
+    return full_disk
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "bmp", "avif", "heic", "jxl", "exr", "mp4", "mkv"])
+def test_a_full_disk_gives_one_line_and_spares_what_was_there(run, refused, full_disk, suffix):
+    command = ("dehaze", CASES / ("interlaced.ts" if suffix[0] == "m" else "exposed.png"), "-o", f"b.{suffix}")
+    assert run(*command)[0] == 0
+    before = tree(".")
+    with full_disk():
+        assert refused(*command, "--overwrite").startswith(f"jaxhaze: b.{suffix}: ")
+    assert tree(".") == before and os.listdir() == list(before)
+
+
+def test_a_full_disk_stops_the_other_commands_as_cleanly(refused, full_disk, scenes):
+    with full_disk():
+        assert "w.safetensors: " in refused("export", "ipudn_lite", "--format", "safetensors", "-o", "w.safetensors")
+        assert ".png: " in refused("synthesize", scenes, "-o", "set")
+    assert not tree(".")

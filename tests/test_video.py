@@ -1,15 +1,16 @@
 import itertools
 import sys
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import cv2
 import numpy as np
 import pytest
-from helpers import psnr
+from helpers import CASES, psnr
+from PIL import Image
 
 import jaxhaze
-from jaxhaze.inference.video import frame_dehazer
 
 # Milliseconds, at an uneven rate as phones record.
 TIMES = [0, 40, 80, 150, 190, 200, 300, 340, 500, 900, 1300, 1340]
@@ -81,8 +82,7 @@ def test_steadying_halves_flicker_without_lagging(lite, hazy):
         (scene[:360, 5 * i : 5 * i + 480] + rng.normal(0, 5, (360, 480, 3))).clip(0, 255).astype("u1")
         for i in range(30)
     ]
-    steady = frame_dehazer(lite)
-    steadied, separate = [steady(frame, 1 / 30) for frame in frames], lite.dehaze(frames)
+    steadied, separate = lite.dehaze(frames, sequence=True), lite.dehaze(frames)
 
     def flicker(results):
         pairs = itertools.pairwise(results[5:])
@@ -93,10 +93,8 @@ def test_steadying_halves_flicker_without_lagging(lite, hazy):
 
 
 def test_a_cut_starts_afresh(lite, hazy, clear):
-    steady = frame_dehazer(lite)
-    for shot in (hazy, clear, hazy, hazy[::-1]):
-        for _ in range(3):
-            assert psnr(steady(shot, 1 / 30), lite.dehaze(shot)) > 55
+    frames = np.stack([hazy, clear, hazy, hazy[::-1]]).repeat(3, 0)
+    assert min(map(psnr, lite.dehaze(frames, sequence=True), lite.dehaze(frames))) > 55
 
 
 @pytest.mark.parametrize(("name", "options"), [("a.mp4", None), ("a.mp4", {"movflags": "faststart"}), ("a.mkv", None)])
@@ -121,4 +119,150 @@ def test_a_missing_extra_is_answered_with_the_install_command(refused, tmp_path,
     (tmp_path / "a.mp4").touch()
     monkeypatch.setitem(sys.modules, "av", None)
     monkeypatch.delitem(sys.modules, "jaxhaze.media.video", raising=False)
-    assert "pip install av" in refused("dehaze", "a.mp4", "-o", "b.mp4")
+    assert 'pip install ".[video]"' in refused("dehaze", "a.mp4", "-o", "b.mp4")
+
+
+def described(probe):
+    """What ffprobe says of a file, less what any new coding changes."""
+    kept = ["codec_type", "codec_name", "codec_tag_string", "width", "height", "pix_fmt", "field_order", "disposition"]
+    kept += ["color_range", "color_space", "color_transfer", "color_primaries", "r_frame_rate", "side_data_list"]
+    own = ("encoder", "software", "major_brand", "minor_version", "compatible_brands", "duration", "vendor_id")
+
+    def tags(section):
+        return {key.lower(): value for key, value in section.get("tags", {}).items() if key.lower() not in own}
+
+    streams = [{key: s.get(key) for key in kept} | tags(s) for s in probe["streams"] if s["codec_type"] != "data"]
+    for stream in streams:
+        stream["side_data_list"] = [x for x in stream["side_data_list"] or () if "CPB" not in x["side_data_type"]]
+    frames = [frame for frame in probe["frames"] if frame["media_type"] == "video"]
+    hdr = [data for data in frames[0].get("side_data_list", ()) if "meta" in data["side_data_type"]]
+    chapters = [(chapter["start_time"], chapter["end_time"], chapter["tags"]) for chapter in probe["chapters"]]
+    fields = [(frame["interlaced_frame"], frame["top_field_first"]) for frame in frames]
+    return dict(tags=tags(probe["format"]), streams=streams, hdr=hdr, chapters=chapters, fields=fields)
+
+
+@pytest.fixture
+def still(ffmpeg, hazy, tmp_path, monkeypatch):
+    """Has FFmpeg's own program make a video of one picture."""
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray(hazy[:160, :256]).save("still.png")
+
+    def still(name, *options, seconds=0.2):
+        ffmpeg("-loop", 1, "-i", "still.png", "-t", seconds, *options, name)
+        return Path(name)
+
+    return still
+
+
+@pytest.fixture
+def first_frame(ffmpeg):
+    def first_frame(path, *filters):
+        ffmpeg("-y", "-i", path, "-frames:v", 1, "-vf", ",".join((*filters, "format=rgb24")), "frame.png")
+        return np.asarray(Image.open("frame.png"))
+
+    return first_frame
+
+
+@pytest.mark.parametrize("name", ["chapters.mp4", "hdr10-metadata.mp4", "interlaced.ts"])
+def test_tags_chapters_side_data_and_fields_are_kept(through, ffprobe, name):
+    assert described(ffprobe(through(CASES / name))) == described(ffprobe(CASES / name))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.mov", "-c:v prores_ks -profile:v 2 -pix_fmt yuv422p10le -timecode 10:00:00:00"),
+        ("a.mov", "-c:v dnxhd -profile:v dnxhr_hq -pix_fmt yuv422p"),
+        (
+            "a.mp4",
+            "-c:v libx265 -pix_fmt yuv420p -tag:v hvc1 -metadata com.apple.quicktime.a=b -movflags use_metadata_tags",
+        ),
+        (
+            "a.mp4",
+            "-pix_fmt yuv422p -metadata location=+48.1000+011.5000/ -metadata creation_time=2020-01-02T03:04:05Z",
+        ),
+        ("a.mp4", "-c:v mpeg4"),
+        ("a.webm", "-pix_fmt yuv420p -metadata title=Ridge"),
+        ("a.mkv", "-c:v libsvtav1 -pix_fmt yuv420p"),
+        ("a.mkv", "-c:v ffv1 -pix_fmt bgr0"),
+        (
+            "a.mkv",
+            "-pix_fmt yuv420p -metadata:s:v stereo_mode=left_right -attach still.png -metadata:s:t mimetype=font/x",
+        ),
+        ("a.avi", "-c:v mjpeg -pix_fmt yuvj422p"),
+        ("a.ts", "-c:v mpeg2video -flags +ildct+ilme -top 0"),
+    ],
+)
+def test_a_result_has_its_sources_codec_and_chroma(through, lite, still, ffprobe, first_frame, name, options):
+    source = still(name, *options.split())
+    result = through(source)
+    before, after = (described(ffprobe(path)) for path in (source, result))
+    after["tags"] = {key: value for key, value in after["tags"].items() if key in before["tags"]}
+    for old, new in zip(before["streams"], after["streams"], strict=True):
+        new.update({key: None for key in new if old.get(key) is None})
+        old.update({key: None for key in new if key not in old})
+        if name.endswith("mkv"):  # Matroska names codecs otherwise
+            old["codec_tag_string"] = new["codec_tag_string"]
+        assert new == old
+    assert after == before
+    assert psnr(first_frame(result), lite(first_frame(source))) > 25
+
+
+def test_codec_and_quality_can_be_chosen(through, still, ffprobe):
+    source = still("a.mp4", "-pix_fmt", "yuv420p")
+    assert ffprobe(through(source, "b.mov", codec="prores"))["streams"][0]["codec_name"] == "prores"
+    low, high = (through(source, f"{quality}.mp4", quality=quality).stat().st_size for quality in (20, 95))
+    assert high > 3 * low
+
+
+def test_what_a_container_cannot_hold_is_named(through):
+    through(CASES / "chapters.mp4", "b.ts", left_out="chapters")
+
+
+def test_stripping_leaves_sound_and_colour_but_no_tags(through, still, ffprobe):
+    source = still("a.mp4", "-metadata", "location=+48.1+011.5/", "-pix_fmt", "yuv420p", "-color_trc", "arib-std-b67")
+    stripped = described(ffprobe(through(source, strip_metadata=True)))
+    assert (stripped["tags"], stripped["streams"][0]["color_transfer"]) == ({}, "arib-std-b67")
+    stripped = described(ffprobe(through(CASES / "chapters.mp4", strip_metadata=True)))
+    assert len(stripped["streams"]) == 3 and not stripped["chapters"] and "timecode" not in stripped["streams"][0]
+
+
+def test_hd_video_without_tags_is_read_as_bt709(through, lite, still, first_frame):
+    source = still(
+        "a.mkv",
+        "-vf",
+        "scale=1280:720:out_color_matrix=bt709,format=yuv420p,setparams=colorspace=unknown",
+        seconds=0.04,
+    )
+    as_played = "scale=in_color_matrix=bt709:flags=accurate_rnd+full_chroma_int"
+    before, same = (first_frame(path, as_played) for path in (source, through(source, "same.mkv", strength=0)))
+    assert np.abs((same.astype(int) - before).mean((0, 1))).max() < 0.5 and psnr(same, before) > 42
+    assert psnr(first_frame(through(source), as_played), lite(before)) > 35
+
+
+@pytest.mark.parametrize("curve", ["smpte2084", "arib-std-b67"])
+def test_hdr_video_gets_the_result_of_the_same_scene_in_sdr(through, lite, hazy, still, first_frame, curve):
+    to_hdr = f"format=gbrp,zscale=tin=iec61966-2-1:pin=bt709:t={curve}:p=bt2020:m=bt2020nc:npl=203,format=yuv444p10le"
+    source = still("a.mkv", "-vf", to_hdr, "-c:v", "ffv1", seconds=0.04)
+    to_sdr = ("zscale=t=iec61966-2-1:p=bt709:npl=203", "format=gbrp")
+    result, expected = first_frame(through(source), *to_sdr), lite(hazy[:160, :256])
+    assert abs(result.mean() - expected.mean()) < 4 and psnr(result, expected) > 28
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.avi"])
+def test_a_video_that_lacks_only_its_last_frames_is_cut_short(refused, ffmpeg, name):
+    ffmpeg("-f", "lavfi", "-i", "testsrc2=s=64x64:d=8,noise=alls=30:allf=t", "-c:v", "mjpeg", name)
+    Path(name).write_bytes(Path(name).read_bytes()[: Path(name).stat().st_size * 96 // 100])
+    assert "cut short" in refused("dehaze", name, "-o", "b.mkv")
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
+def test_a_range_of_time_with_a_comparison_beside_it(run, ffmpeg, ffprobe, first_frame, name):
+    ramp = "color=s=64x48:r=10:d=4,geq=lum=20+5*N:cb=128:cr=128"
+    ffmpeg("-f", "lavfi", "-i", ramp, "-f", "lavfi", "-i", "sine=d=4", "-c:v", "libx264", "-g", 7, "-c:a", "aac", name)
+    assert run("dehaze", name, "-o", "b.mkv", "--start", "0:02", "--end", 3, "--strength", 0, "--side-by-side")[0] == 0
+    for path, width in (("b.mkv", 64), ("b_comparison.mkv", 128)):
+        probe = ffprobe(path)
+        assert [frame["width"] for frame in probe["frames"] if "width" in frame] == [width] * 10
+        assert float(probe["format"]["duration"]) == pytest.approx(1, abs=0.15) and len(probe["streams"]) == 2
+    assert first_frame("b.mkv").mean() == pytest.approx((120 - 16) * 255 / 219, abs=3)

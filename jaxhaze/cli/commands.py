@@ -12,20 +12,22 @@ logger = logging.getLogger(__name__)
 
 
 def dehaze(arguments: Namespace) -> int:
-    report = jaxhaze.dehaze_files(
-        arguments.inputs,
-        arguments.output,
-        jaxhaze.load(arguments.weights, **dict(arguments.set)),
-        strength=arguments.strength,
-        format=arguments.format,
-        overwrite=arguments.overwrite,
-        save_haze=arguments.save_haze,
-        side_by_side=arguments.side_by_side,
-    )
+    options = {key: value for key, value in vars(arguments).items() if key not in ("command", "weights", "set")}
+    report = jaxhaze.dehaze_files(model=jaxhaze.load(arguments.weights, **dict(arguments.set)), **options)
     if report.passed_over:
-        logger.info("Passed over other files: %s.", listing((path.name for path in report.passed_over), 3))
-    if report.kept:
-        logger.warning("Kept %d results that were there already; --overwrite replaces them.", len(report.kept))
+        names = listing((path.name for path in report.passed_over), 3)
+        logger.info("Passed over other files and earlier results: %s.", names)
+    strangers = [path for path, made in report.made_otherwise.items() if not made]
+    if settings := [made for made in report.made_otherwise.values() if made]:
+        message = "Kept %d results that were made with other settings (%s); --overwrite replaces them."
+        logger.warning(message, len(settings), listing(dict.fromkeys(settings), 2))
+    if strangers:
+        message = (
+            "Kept %d files that have the names of results but may be originals, so their photos were not done: %s."
+        )
+        logger.warning(message, len(strangers), listing(strangers, 3))
+    if same := set(report.kept) - report.made_otherwise.keys():
+        logger.warning("Kept %d results that were there already; --overwrite replaces them.", len(same))
     if report.written:
         what = report.written[0] if len(report.written) == 1 else f"{len(report.written)} files to {arguments.output}"
         print(f"Wrote {what}" + (f"; {len(report.failed)} failed" if report.failed else ""))

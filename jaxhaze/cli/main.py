@@ -2,10 +2,12 @@
 
 import contextlib
 import gc
+import io
 import logging
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 
 from jaxhaze.cli import commands
@@ -18,6 +20,10 @@ def launch() -> None:
     _cache_compilations()
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("SVT_LOG", "0")  # the AV1 encoder
+    warnings.filterwarnings("ignore", module="PIL")  # about odd tags, which pass through as they are
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows code page lacks σ, and a file's name may be any bytes
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = main()
     if sys.argv[1] in ("dehaze", "saliency"):
         # Every file is closed by now, and tearing JAX down would add a tenth to a small photo's time.

@@ -2,6 +2,8 @@
 
 import argparse
 import ast
+import contextlib
+import re
 from typing import Any, NoReturn
 
 import jaxhaze
@@ -38,9 +40,30 @@ def parser() -> argparse.ArgumentParser:
     dehaze.add_argument(
         "--strength", type=float, default=1.0, metavar="S", help="0 does nothing, 1 is normal, 2 is the most"
     )
-    dehaze.add_argument("--format", help="jpg, png, tif, webp or bmp; by default each photo's own")
+    dehaze.add_argument("--keep-brightness", action="store_true", help="give the result the photo's mean brightness")
+    dehaze.add_argument(
+        "--keep-colours", "--keep-colors", action="store_true", help="keep each pixel's hue and saturation"
+    )
+    dehaze.add_argument(
+        "--light", type=_colour, metavar="R,G,B", help="the haze's colour, as in 200,210,225 or #c8d2e1"
+    )
+    dehaze.add_argument("--sequence", action="store_true", help="steady each folder's photos as the frames of a video")
+    dehaze.add_argument(
+        "--format", help="jpg, png, tif, webp, bmp, avif, heic, jxl or exr; by default each photo's own"
+    )
+    dehaze.add_argument(
+        "--quality", type=int, metavar="Q", help="1 to 100, for lossy formats; by default near the source's"
+    )
+    dehaze.add_argument("--codec", help="h264, hevc, av1, vp9, prores, ffv1 or another; by default each video's own")
+    dehaze.add_argument(
+        "--start", type=_seconds, default=0.0, metavar="TIME", help="begin videos here, as in 90 or 1:30"
+    )
+    dehaze.add_argument("--end", type=_seconds, metavar="TIME", help="end videos here")
+    dehaze.add_argument("--strip-metadata", action="store_true", help="keep only what the picture needs to look right")
     dehaze.add_argument("--save-haze", action="store_true", help="also write each photo's transmission map and light")
-    dehaze.add_argument("--side-by-side", action="store_true", help="also write a picture of before and after")
+    dehaze.add_argument(
+        "--side-by-side", action="store_true", help="also write before and after in one picture or video"
+    )
     _settings(dehaze, "change the model, as in steps=3")
     _overwrite(dehaze)
 
@@ -123,6 +146,22 @@ def _disparity(command: argparse.ArgumentParser) -> None:
 
 def _settings(command: argparse.ArgumentParser, summary: str) -> None:
     command.add_argument("--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help=summary)
+
+
+def _colour(text: str) -> tuple[float, ...]:
+    """Three numbers up to 1, as --save-haze writes them, or up to 255, or six hexadecimal digits."""
+    with contextlib.suppress(ValueError):
+        if "," not in text and len(levels := bytes.fromhex(text.removeprefix("#"))) == 3:
+            return tuple(level / 255 for level in levels)
+        if len(values := [float(part) for part in text.split(",")]) == 3 and all(0 <= x <= 255 for x in values):
+            return tuple(value / (255 if max(values) > 1 else 1) for value in values)
+    raise argparse.ArgumentTypeError(f"expected a colour such as 200,210,225 or #c8d2e1, not {text!r}")
+
+
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"(\d{1,9}:){0,2}(\d{1,9}\.?\d*|\.\d+)", text):
+        raise argparse.ArgumentTypeError(f"expected a time such as 90, 1:30 or 0:01:30.5, not {text!r}")
+    return sum(float(part) * 60**place for place, part in enumerate(reversed(text.split(":"))))
 
 
 def _size(text: str) -> tuple[int, int]:

@@ -17,9 +17,6 @@ from jaxhaze.media.pixels import from_unit
 
 Example: TypeAlias = dict[str, np.ndarray]
 
-# The share of a real photo's haze that an example keeps, as an exponent on the transmission.
-_THINNING = (0.5, 1.3)
-
 
 def from_scene(
     record: Record,
@@ -77,10 +74,8 @@ def from_photo(
     )
     hazy, light = np.split(recolour(np.concatenate([hazy, light]), augment.recolour, rng), 2)
     clear = physics.remove_haze(hazy, transmission, light)
-    # Thinner haze in the same places, so that a model must measure the haze and cannot recall it.
-    thinned = transmission ** min(rng.uniform(*_THINNING), 1)
-    example = {"hazy": physics.add_haze(clear, thinned, light), "transmission": thinned, "light": light}
-    return _in_16_bits({"clear": clear} | {name: example[name] for name in ("hazy", *labels)})
+    example = {"hazy": hazy, "clear": clear, "transmission": transmission, "light": light}
+    return _in_16_bits({name: example[name] for name in ("hazy", "clear", *labels)})
 
 
 @cached

@@ -14,10 +14,10 @@ _SIDE = 156
 _FLOOR, _SKY_FLOOR = 0.12, 0.5
 
 # The darkest things at each distance are taken to be this bright, against the light.
-_SHADOW = 0.06
+_SHADOW = 0.08
 
-# How far thin haze gets the benefit of the doubt. At 0.5, shadows up to a quarter of the light mean clear air.
-_DOUBT = 0.5
+# How far thin haze gets the benefit of the doubt. At 0.4, shadows up to a quarter of the light mean clear air.
+_DOUBT = 0.4
 
 _BANDS = 8
 
@@ -27,27 +27,35 @@ def fit_labels(hazy: Pixels, disparity: Pixels) -> dict[str, np.ndarray]:
     scale = _SIDE / np.sqrt(hazy.shape[0] * hazy.shape[1])
     shape = tuple(max(1, round(scale * side)) for side in hazy.shape[:2])
     photo, nearness = _resized(hazy, shape), _resized(disparity, shape)
+    # Depth models draw near things too large, which would leave a rim of haze around them.
+    nearness = ndimage.minimum_filter(nearness, (5, 5, 1))
     nearness = (nearness - nearness.min()) / max(np.ptp(nearness), 1e-6)
 
     light = _light(photo, nearness)
     relative = photo / light
     dark = relative.min(-1, keepdims=True)
     unlike_light = np.abs(1 - _box(relative, 1)).mean(-1, keepdims=True)
-    # Distance alone misses patchy fog, and the dark channel prior alone takes pale things for far ones.
+    # Distance alone misses patchy fog. The dark channel prior alone takes a bare road for fog, even in clear air.
     by_distance = _by_distance(dark, nearness, land=ndimage.maximum_filter(unlike_light, (5, 5, 1)) > 0.05)
-    transmission = (by_distance + _explaining(ndimage.minimum_filter(dark, (15, 15, 1)))) / 2
+    by_prior = _explaining(ndimage.grey_opening(dark, (19, 19, 1)))
+    transmission = by_distance + 0.45 * (1 - by_distance**2) * (by_prior - by_distance)
 
     grey, blackening = photo.mean(-1, keepdims=True) / light.mean(), (1 - dark) / 0.97
-    transmission = np.maximum(_guided(np.maximum(transmission, blackening), grey), blackening).clip(_FLOOR, 1)
-    sky = _flat_sky(grey, unlike_light)
+    transmission = np.maximum(_guided(np.maximum(transmission, blackening), (grey + dark) / 2), blackening).clip(
+        _FLOOR, 1
+    )
+    # What is brighter than the light would turn into a glow.
+    sky = np.maximum(
+        _flat_sky(grey, unlike_light), _blur(((relative.mean(-1, keepdims=True) - 0.99) / 0.05).clip(0, 1), 1)
+    )
     transmission = 1 / ((1 - sky) / transmission + sky / np.maximum(transmission, _SKY_FLOOR))
     return {"transmission": transmission.clip(_FLOOR, 1).astype(np.float32), "light": light.astype(np.float32)}
 
 
 def _light(photo: Picture, nearness: Plane) -> Picture:
     """A wide blur of the locally brightest colour, in which the distance counts most. The median drops glints."""
-    brightest = ndimage.maximum_filter(ndimage.median_filter(photo, (3, 3, 1)), (7, 7, 1))
-    weight = np.exp(-nearness / 0.22)
+    brightest = ndimage.maximum_filter(ndimage.median_filter(photo, (3, 3, 1)), (5, 5, 1))
+    weight = np.exp(-nearness / 0.25)
     return np.maximum(_blur(weight * brightest, 0.1 * _SIDE) / _blur(weight, 0.1 * _SIDE), 0.01)
 
 
@@ -70,10 +78,10 @@ def _flat_sky(grey: Plane, unlike_light: Plane) -> Plane:
     """Near 1 where dehazing would bring out only noise and JPEG blocks."""
     texture = np.sqrt(np.maximum(_box(grey**2, 2) - _box(grey, 2) ** 2, 0))
     texture = _blur(ndimage.maximum_filter(texture, (5, 5, 1)), 3)
-    return np.exp(-((texture / 0.013) ** 2) - (_blur(unlike_light, 2) / 0.15) ** 2)
+    return np.exp(-((texture / 0.012) ** 2) - (_blur(unlike_light, 2) / 0.15) ** 2)
 
 
-def _guided(values: Plane, guide: Plane, radius: int = 6) -> Plane:
+def _guided(values: Plane, guide: Plane, radius: int = 5) -> Plane:
     """The guided filter (He, Sun and Tang, 2010)."""
     mean_guide, mean = _box(guide, radius), _box(values, radius)
     slope = (_box(guide * values, radius) - mean_guide * mean) / (_box(guide**2, radius) - mean_guide**2 + 1e-3)
@@ -90,4 +98,4 @@ def _blur(x: np.ndarray, sigma: float) -> np.ndarray:
 
 def _resized(pixels: Pixels, shape: tuple[int, ...]) -> np.ndarray:
     planes = (Image.fromarray(to_unit(plane)) for plane in np.moveaxis(pixels, -1, 0))
-    return np.dstack([plane.resize((shape[1], shape[0]), Image.Resampling.HAMMING) for plane in planes])
+    return np.dstack([np.asarray(plane.resize((shape[1], shape[0]), Image.Resampling.HAMMING)) for plane in planes])

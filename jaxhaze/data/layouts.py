@@ -12,7 +12,7 @@ from jaxhaze.data.naming import Place, classify
 from jaxhaze.data.records import LABELS, Record
 from jaxhaze.errors import JaxhazeError, listing
 from jaxhaze.media.files import visible_files
-from jaxhaze.media.image import FORMATS
+from jaxhaze.media.formats import FORMATS
 
 logger = logging.getLogger(__name__)
 

@@ -13,7 +13,8 @@ from jaxhaze.data.naming import classify
 from jaxhaze.data.records import MASK, Arrays, Record
 from jaxhaze.errors import JaxhazeError, listing
 from jaxhaze.media.files import visible_files
-from jaxhaze.media.image import FORMATS, read_rgb, read_size
+from jaxhaze.media.formats import FORMATS
+from jaxhaze.media.image import read_rgb, read_size
 
 logger = logging.getLogger(__name__)
 

@@ -1,7 +1,6 @@
 """A record: one item of a data set, whatever it is stored as."""
 
 import dataclasses
-import functools
 import threading
 from collections.abc import Callable
 from typing import TypeAlias
@@ -51,7 +50,7 @@ _LOCK = threading.Lock()
 
 def cached(function: Callable[[Record], Arrays]) -> Callable[[Record], Arrays]:
     """All such functions share one budget of memory."""
-    return cachetools.cached(_CACHE, functools.partial(cachetools.keys.hashkey, function), _LOCK)(function)
+    return cachetools.cached(_CACHE, lambda record: (function, record), _LOCK)(function)
 
 
 @cached

@@ -13,7 +13,9 @@ from jaxhaze.data.split import natural_order
 from jaxhaze.errors import JaxhazeError, listing
 from jaxhaze.media.arrays import read_matlab
 from jaxhaze.media.files import visible_files
-from jaxhaze.media.image import FORMATS, MAX_PIXELS, read_photo, read_rgb, read_size
+from jaxhaze.media.formats import FORMATS
+from jaxhaze.media.image import read_photo, read_rgb, read_size
+from jaxhaze.media.photo import MAX_PIXELS
 from jaxhaze.media.pixels import colour_and_alpha, convert
 
 _SLICE = re.compile(r"(.+?)[_\- ]+(?:(?:refocus|focus|slice)[_\- ]*)?\d+", re.IGNORECASE)

@@ -12,8 +12,8 @@ from jaxhaze.data.focus import BLUR, MAX_SLICES, SLICES, render_stack
 from jaxhaze.data.records import Record
 from jaxhaze.errors import JaxhazeError
 from jaxhaze.media.files import refuse_existing
-from jaxhaze.media.image import Photo
 from jaxhaze.media.image_writer import write_photo
+from jaxhaze.media.photo import Photo
 from jaxhaze.media.pixels import convert
 from jaxhaze.settings import Settings, parse
 

@@ -15,8 +15,8 @@ from jaxhaze.data.sources import open_data
 from jaxhaze.data.stack_synthesis import write_stacks
 from jaxhaze.errors import JaxhazeError
 from jaxhaze.media.files import PathName, refuse_existing
-from jaxhaze.media.image import Photo
 from jaxhaze.media.image_writer import write_photo
+from jaxhaze.media.photo import Photo
 from jaxhaze.media.pixels import convert, to_unit
 from jaxhaze.media.table import write_table
 from jaxhaze.settings import parse
@@ -30,6 +30,7 @@ _TRAINING_ONLY = (
     "unevenness",
     "falloff",
     "levels",
+    "saturation",
     "reach",
     "stays",
     "gloom",

@@ -8,7 +8,7 @@ from pathlib import Path
 from jaxhaze.data.naming import classify
 from jaxhaze.errors import JaxhazeError, listing
 from jaxhaze.media.files import visible_files
-from jaxhaze.media.image import FORMATS
+from jaxhaze.media.formats import FORMATS
 
 _ENDING = re.compile(r"[_-](dehazed|dehaze|out|output|pred|result|sal|saliency)$", re.IGNORECASE)
 

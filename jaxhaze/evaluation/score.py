@@ -20,10 +20,11 @@ from jaxhaze.evaluation.saliency import SaliencyEvaluation, score_light_fields
 from jaxhaze.inference.loading import for_haze, for_saliency
 from jaxhaze.inference.model import Model
 from jaxhaze.inference.saliency import SaliencyModel
-from jaxhaze.media.files import PathName, refuse_existing
+from jaxhaze.media.files import PathName, refuse_existing, refuse_inputs
 from jaxhaze.media.image import read_rgb
 from jaxhaze.media.pixels import convert
 from jaxhaze.media.table import write_table
+from jaxhaze.weights.sources import parts_of_run
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,6 +64,10 @@ def evaluate(
     if model and predictions:
         raise JaxhazeError("give a model or predictions, not both")
     if csv:
+        weights = model.source if model else None
+        # An earlier table beside the pictures is no input.
+        folders = [] if Path(csv).suffix.lower() == ".csv" else [data, predictions]
+        refuse_inputs([Path(csv)], [*folders, weights, *parts_of_run(weights)])
         refuse_existing(Path(csv), overwrite)
     records, folder = open_data(data), Path(predictions) if predictions else None
     result: Evaluation | SaliencyEvaluation

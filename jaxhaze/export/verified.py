@@ -12,7 +12,9 @@ from jaxhaze.export.program import Program, trial
 from jaxhaze.inference.loading import load
 from jaxhaze.inference.model import Model
 from jaxhaze.inference.saliency import SaliencyModel
-from jaxhaze.media.files import PathName, atomically, refuse_existing
+from jaxhaze.media.atomic import atomically
+from jaxhaze.media.files import PathName, refuse_existing, refuse_inputs
+from jaxhaze.weights.sources import parts_of_run
 
 #: Each format, and the extra that installs its converter.
 FORMATS = {"safetensors": None, "stablehlo": None, "onnx": "onnx", "savedmodel": "tensorflow", "tflite": "tensorflow"}
@@ -36,6 +38,7 @@ def export_model(
     `size` fixes the height and width. Nothing is left behind if the export fails.
     """
     path = Path(output)
+    refuse_inputs([path], [model.source, *parts_of_run(model.source)])
     _check(path, format, size, overwrite)
     writer = None if format == "safetensors" else _writer(format)
     program = Program.of(model, size) if writer else None

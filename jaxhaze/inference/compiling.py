@@ -1,6 +1,7 @@
 """How inference is compiled."""
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -15,8 +16,15 @@ _OPTIONS: dict[str, Any] = {
 
 
 def compiled(function: Callable[..., Tree], **jit_options: Any) -> Callable[..., Tree]:
-    """`jax.jit`, for the outermost call only."""
-    return jax.jit(function, compiler_options=_OPTIONS if _options_are_known() else None, **jit_options)
+    """`jax.jit`, for the outermost call only. Calls start one at a time, so that threads share one compilation."""
+    jitted = jax.jit(function, compiler_options=_OPTIONS if _options_are_known() else None, **jit_options)
+    lock = threading.Lock()
+
+    def call(*arguments: Tree) -> Tree:
+        with lock:
+            return jitted(*arguments)
+
+    return call
 
 
 @functools.cache

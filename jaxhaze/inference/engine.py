@@ -8,21 +8,19 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Shaped
+from jaxtyping import Array, Float
 
-from jaxhaze.arrays import Images, Pixels, Tree
+from jaxhaze.arrays import Pixels, Tree
 from jaxhaze.errors import JaxhazeError
 from jaxhaze.inference.compiling import compiled
+from jaxhaze.inference.look import Conversion, Stored
 from jaxhaze.inference.small_copy import small_copy
 from jaxhaze.inference.tiles import Tile, fixed_tiles, overlapping_cuts
 from jaxhaze.inference.traces import remembered
-from jaxhaze.media.pixels import colour_and_alpha, from_unit, to_unit
 from jaxhaze.models.dehazer import Dehazer
 from jaxhaze.models.guided import GuidedDehazer
 from jaxhaze.models.mode import Mode
 from jaxhaze.resample import Window
-
-Stored = Shaped[Array | np.ndarray, "batch _ _ _"]
 
 # Small enough to stay in cache, and a close fit for HD and 4K frames.
 _FIXED_TILE = (360, 640)
@@ -47,21 +45,21 @@ class Engine:
         self._estimate = compiled(remembered(estimate, module) if isinstance(module, GuidedDehazer) else estimate)
         self._restore_tile = compiled(self._restored, static_argnames="with_haze")
 
-    def small_copy(self, pixels: Pixels) -> Images:
-        return jnp.asarray(small_copy(pixels, self.module.working_shape(*pixels.shape[:2]))[None])
+    def small_copy(self, pixels: Pixels) -> Float[np.ndarray, "1 _ _ 3"]:
+        return small_copy(pixels, self.module.working_shape(*pixels.shape[:2]))[None]
 
-    def estimate(self, small: Images) -> Tree:
+    def estimate(self, small: Float[np.ndarray, "1 _ _ 3"]) -> Tree:
         estimate = self._estimate(self.variables, small)
         check_finite(estimate)
         return estimate
 
-    def restore(self, pixels: Pixels, estimate: Tree, strength: float, with_haze: bool = False) -> Result:
+    def restore(self, pixels: Pixels, estimate: Tree, conversion: Conversion, with_haze: bool = False) -> Result:
         image, light = np.empty(pixels.shape, pixels.dtype), np.zeros(3)
         transmission = np.empty((*pixels.shape[:2], int(with_haze)), np.float32)
         # Handing over weights that it does not use would add a third to a guided model's time.
         variables = {} if type(self.module).restore is GuidedDehazer.restore else self.variables
         started = (
-            (tile, self._restore_tile(variables, tile.take(pixels), estimate, tile.window, strength, with_haze))
+            (tile, self._restore_tile(variables, tile.take(pixels), estimate, tile.window, conversion, with_haze))
             for tile in self._tiles(*pixels.shape[:2])
         )
         for tile, (restored, haze, total) in _one_ahead(started):
@@ -81,17 +79,17 @@ class Engine:
         return [Tile(rows, columns) for rows in cuts(height) for columns in cuts(width)]
 
     def _restored(
-        self, variables: Tree, tile: Stored, estimate: Tree, window: Window, strength: float, with_haze: bool
+        self, variables: Tree, tile: Stored, estimate: Tree, window: Window, conversion: Conversion, with_haze: bool
     ) -> tuple[Array, tuple[Array, Array] | None, Array | None]:
         """The stored pixels, the haze, and a sum that shows any NaN, which storing would turn to black."""
-        result = self.module.bind(variables).restore(as_rgb(tile), estimate, window)
+        result = self.module.bind(variables).restore(conversion.to_rgb(tile), estimate, window)
         haze = (
             result.transmission.mean(-1, keepdims=True).clip(0, 1),
             jnp.broadcast_to(result.light, result.image.shape),
         )
         # Without weights, a finite estimate gives a finite picture.
         total = result.image.sum() if variables else None
-        return as_stored(result.image, tile, strength), haze if with_haze else None, total
+        return conversion.to_stored(result.image, tile), haze if with_haze else None, total
 
 
 def check_finite(results: Tree) -> None:
@@ -102,18 +100,3 @@ def check_finite(results: Tree) -> None:
 def _one_ahead(items: Iterator[Tree]) -> Iterator[Tree]:
     """Makes each item before the one before it is used, so that the device computes while the host copies."""
     return (item for item, _ in itertools.pairwise(itertools.chain(items, [None])))
-
-
-def as_rgb(stored: Stored) -> Images:
-    colour, _ = colour_and_alpha(jnp.asarray(stored))
-    return jnp.broadcast_to(to_unit(colour), (*stored.shape[:3], 3))
-
-
-def as_stored(dehazed: Images, original: Stored, strength: float | Array) -> Array:
-    """Moves `original` toward `dehazed` by `strength`, keeping its type, greyness and alpha."""
-    colour, alpha = colour_and_alpha(jnp.asarray(original))
-    if colour.shape[-1] == 1:
-        dehazed = dehazed.mean(-1, keepdims=True)
-    hazy = to_unit(colour)
-    colour = from_unit(hazy + strength * (dehazed - hazy), colour.dtype)
-    return colour if alpha is None else jnp.concatenate([colour, alpha], -1)

@@ -11,10 +11,8 @@ from PIL import Image, ImageOps
 
 from jaxhaze.arrays import Pixels
 from jaxhaze.errors import JaxhazeError
-from jaxhaze.media.image import LIMIT, MAX_PIXELS
-
-# Resampling overshoots [0, 1] by less than this. More means another scale.
-_OVERSHOOT = 0.25
+from jaxhaze.media.photo import LIMIT, MAX_PIXELS
+from jaxhaze.media.pixels import OVERSHOOT
 
 
 def map_pictures(function: Callable[[Pixels], Pixels], image: Any) -> Any:
@@ -73,7 +71,7 @@ def _check_range(pixels: np.ndarray) -> None:
     low, high = float(pixels.min()), float(pixels.max())
     if not np.isfinite([low, high]).all():
         raise JaxhazeError("the image holds NaN or infinite values")
-    if low < -_OVERSHOOT or high > 1 + _OVERSHOOT:
+    if low < -OVERSHOOT or high > 1 + OVERSHOOT:
         hint = "; divide values in 0–255 by 255" if low >= 0 and 2 < high < 300 else ""
         raise JaxhazeError(f"floats must be in [0, 1], but these run from {low:g} to {high:g}{hint}")
 

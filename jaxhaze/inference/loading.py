@@ -1,9 +1,10 @@
 """From a name or a file to a model, and the bundled models as plain functions."""
 
-import functools
+import threading
 from collections.abc import Mapping
 from typing import Any
 
+import cachetools
 import numpy as np
 from jaxtyping import Float
 
@@ -13,7 +14,7 @@ from jaxhaze.inference.model import Model
 from jaxhaze.inference.saliency import SaliencyModel
 from jaxhaze.media.files import PathName
 from jaxhaze.weights.file import Weights, check_tensors, flatten, shapes_of, unflatten
-from jaxhaze.weights.sources import DEFAULT, DEFAULT_SALIENCY, find_weights
+from jaxhaze.weights.sources import DEFAULT, DEFAULT_SALIENCY, find_weights, weights_file
 
 
 def load(weights: PathName = DEFAULT, **settings: Any) -> Any:
@@ -22,16 +23,18 @@ def load(weights: PathName = DEFAULT, **settings: Any) -> Any:
     `settings` change fields of the model's config that need no other weights, such as `steps`.
     """
     found = _reconfigured(find_weights(weights), settings)
-    return SaliencyModel(found) if models.finds_saliency(found.config) else Model(found)
+    model = SaliencyModel(found) if models.finds_saliency(found.config) else Model(found)
+    model.source = path.absolute() if (path := weights_file(weights)) else None
+    return model
 
 
-def dehaze(image: Any, strength: float = 1.0) -> Any:
-    """Dehazes with the bundled model. The result has the shape and type of `image`.
+def dehaze(image: Any, strength: float = 1.0, **options: Any) -> Any:
+    """Dehazes with the bundled model. The result has the shape and type of `image`. See `Model.dehaze`.
 
     >>> dehaze(np.full((48, 64, 3), 200, np.uint8)).shape
     (48, 64, 3)
     """
-    return _bundled(DEFAULT).dehaze(image, strength)
+    return _bundled(DEFAULT).dehaze(image, strength, **options)
 
 
 def saliency(image: Any, stack: Any) -> Float[np.ndarray, "height width"]:
@@ -53,7 +56,10 @@ def for_saliency(model: Model | SaliencyModel | None) -> SaliencyModel:
     return model or _bundled(DEFAULT_SALIENCY)
 
 
-_bundled = functools.cache(load)
+@cachetools.cached({}, condition=threading.Condition())
+def _bundled(name: str) -> Any:
+    """Threads that come at once wait for one load."""
+    return load(name)
 
 
 def _reconfigured(weights: Weights, settings: Mapping[str, Any]) -> Weights:

@@ -7,8 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jaxhaze.errors import JaxhazeError
-from jaxhaze.media.files import VIDEO_SUFFIXES, visible_files
-from jaxhaze.media.image import FORMATS
+from jaxhaze.inference.ledger import Ledger
+from jaxhaze.media.files import VIDEO_SUFFIXES, refuse_inputs, visible_files
+from jaxhaze.media.formats import ENDINGS, FORMATS, RAW_SUFFIXES
+
+# Raw files cannot be written, nor HEIC without an extra, so by default their results are these.
+_STAND_INS = dict.fromkeys(RAW_SUFFIXES, ".tif") | {
+    suffix: ".jpg" for suffix, name in FORMATS.items() if name == "heic"
+}
 
 
 class Job(NamedTuple):
@@ -22,20 +28,22 @@ class Job(NamedTuple):
         return _is_video(self.source)
 
     def beside(self, ending: str) -> Path:
-        return self.target.with_name(f"{self.target.stem}_{ending}")
+        path = self.target.with_name(f"{self.target.stem}_{ending}")
+        return path.with_suffix(self.target.suffix) if self.is_video else path
 
 
 class Plan(NamedTuple):
     jobs: list[Job]
-    #: Files in the input folders that are neither images nor videos.
+    #: Files in the input folders that are neither images nor videos, or are earlier results.
     passed_over: list[Path]
+    into_folder: bool
 
 
-def plan(inputs: Sequence[Path], output: str, format: str | None, extras: Sequence[str] = ()) -> Plan:
+def plan(inputs: Sequence[Path], output: str, format: str | None, extras: Sequence[str], ledger: Ledger) -> Plan:
     """`extras` are the endings of the files written beside each picture."""
     suffix = f".{format.lower().lstrip('.')}" if format else None
     if suffix and suffix not in FORMATS:
-        raise JaxhazeError(f"cannot write {format}; the formats are jpg, png, tif, webp and bmp")
+        raise JaxhazeError(f"cannot write {format}; the formats are {ENDINGS}")
     for path in inputs:
         path.stat()
     out, one_file = Path(output), len(inputs) == 1 and not inputs[0].is_dir()
@@ -43,17 +51,18 @@ def plan(inputs: Sequence[Path], output: str, format: str | None, extras: Sequen
     if out.is_dir() or output.endswith(("/", os.sep)) or not (known or (one_file and out.suffix)):
         if out.exists() and not out.is_dir():
             raise JaxhazeError(f"{out} is a file, but the results need a folder")
-        result = _into_folder(inputs, out, suffix)
+        result = _into_folder(inputs, out, suffix, ledger)
     elif one_file:
-        result = Plan([_into_file(inputs[0], out, suffix)], [])
+        result = Plan([_into_file(inputs[0], out, suffix)], [], False)
     else:
         raise JaxhazeError(f"{out} names one file, but there is a folder or more than one input; give a folder")
     _refuse_clashes(result.jobs, extras)
+    _refuse_originals([path for job in result.jobs for path in outputs(job, extras)], inputs, ledger)
     return result
 
 
 def outputs(job: Job, extras: Sequence[str]) -> list[Path]:
-    return [job.target] if job.is_video else [job.target, *map(job.beside, extras)]
+    return [job.target, *(job.beside(end) for end in extras if not job.is_video or end.startswith("comparison"))]
 
 
 def _is_video(path: Path) -> bool:
@@ -66,13 +75,13 @@ def _into_file(source: Path, target: Path, suffix: str | None) -> Job:
             raise JaxhazeError(f"{source} is a video, so {target} needs an extension such as .mp4")
         return Job(source, target, None)
     if target.suffix.lower() not in FORMATS:
-        raise JaxhazeError(f"cannot write {target}; use .jpg, .png, .tif, .webp or .bmp, or end a folder with /")
+        raise JaxhazeError(f"cannot write {target}; the formats are {ENDINGS}, and a folder ends in /")
     if suffix and FORMATS[suffix] != FORMATS[target.suffix.lower()]:
         raise JaxhazeError(f"--format {suffix[1:]} disagrees with the name {target}")
     return Job(source, target, FORMATS[target.suffix.lower()])
 
 
-def _into_folder(inputs: Iterable[Path], out: Path, suffix: str | None) -> Plan:
+def _into_folder(inputs: Iterable[Path], out: Path, suffix: str | None, ledger: Ledger) -> Plan:
     names: dict[Path, Path] = {}
     passed_over = []
     roots = list({path.resolve(): path for path in inputs}.values())
@@ -81,9 +90,12 @@ def _into_folder(inputs: Iterable[Path], out: Path, suffix: str | None) -> Plan:
             names[root] = Path(root.name)
             continue
         prefix = Path(root.resolve().name if len(roots) > 1 else "")
-        # Earlier results inside the input folder are not more input.
-        for path in map(Path, visible_files(root, skip=out)):
-            if path.suffix.lower() in FORMATS or _is_video(path):
+        files = list(map(Path, visible_files(root, skip=out)))
+        media = {path for path in files if path.suffix.lower() in (*FORMATS, *RAW_SUFFIXES, *VIDEO_SUFFIXES)}
+        # Earlier results are not more input, unless they are all that was given.
+        wanted_files = {path for path in media if not ledger.settings_of(path)} or media
+        for path in files:
+            if path in wanted_files:
                 names[path] = prefix / path.relative_to(root)
             else:
                 passed_over.append(path)
@@ -91,7 +103,8 @@ def _into_folder(inputs: Iterable[Path], out: Path, suffix: str | None) -> Plan:
         raise JaxhazeError(f"found no images or videos in {', '.join(map(str, roots))}")
 
     def renamed(name: Path) -> Path:
-        return name.with_suffix(suffix) if suffix and not _is_video(name) else name
+        ending = suffix or _STAND_INS.get(name.suffix.lower())
+        return name.with_suffix(ending) if ending and not _is_video(name) else name
 
     wanted = collections.Counter(str(renamed(name)).casefold() for name in names.values())
     jobs = []
@@ -99,26 +112,26 @@ def _into_folder(inputs: Iterable[Path], out: Path, suffix: str | None) -> Plan:
         target = renamed(name)
         if wanted[str(target).casefold()] > 1 and target != name:
             target = target.with_stem(f"{name.stem}_{name.suffix[1:]}")
-        jobs.append(Job(source, out / target, FORMATS[suffix] if suffix else None))
-    return Plan(jobs, passed_over)
+        jobs.append(Job(source, out / target, FORMATS.get(target.suffix) if suffix or target != name else None))
+    return Plan(jobs, passed_over, True)
 
 
 def _refuse_clashes(jobs: Sequence[Job], extras: Sequence[str]) -> None:
-    sources = {job.source.resolve() for job in jobs}
-    identities = {_identity(job.source) for job in jobs} - {None}
+    refuse_inputs((path for job in jobs for path in outputs(job, extras)), (job.source for job in jobs))
     claimed: dict[str, Path] = {}
     for job in jobs:
         for path in outputs(job, extras):
-            if path.resolve() in sources or _identity(path) in identities:
-                raise JaxhazeError(f"{path} is one of the inputs, which are never overwritten; choose another output")
             # Without regard to case, as on most memory cards and laptops.
             first = claimed.setdefault(str(path).casefold(), job.source)
             if first != job.source:
                 raise JaxhazeError(f"{first} and {job.source} would both be written to {path}; run them separately")
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
-    if not os.path.exists(path):
-        return None
-    status = path.stat()
-    return (status.st_dev, status.st_ino) if status.st_ino else None
+def _refuse_originals(outputs: Iterable[Path], inputs: Sequence[Path], ledger: Ledger) -> None:
+    """An output folder within an input folder is not read, but what it holds may be originals all the same."""
+    roots = {path.resolve() for path in inputs if path.is_dir()}
+    for path in filter(os.path.exists, outputs if roots else ()):
+        if not ledger.settings_of(path) and roots & set(path.parent.resolve().joinpath(path.name).parents):
+            raise JaxhazeError(
+                f"{path} is in an input folder and is not a result, so it is never overwritten; choose another output"
+            )

@@ -34,6 +34,9 @@ class Finding(NamedTuple):
 class SaliencyModel:
     """A Flax `module` with its `variables`, compiled once for any picture and any stack."""
 
+    #: The weights file that it was loaded from.
+    source: Path | None = None
+
     def __init__(self, weights: Weights) -> None:
         self.config = weights.config
         self.module = models.build(weights.config)

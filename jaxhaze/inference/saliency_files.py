@@ -11,9 +11,11 @@ from jaxhaze.errors import JaxhazeError
 from jaxhaze.inference import saliency_pictures
 from jaxhaze.inference.loading import for_saliency
 from jaxhaze.inference.saliency import Finding, SaliencyModel
-from jaxhaze.media.files import PathName, refuse_existing
-from jaxhaze.media.image import FORMATS, Photo, read_rgb
+from jaxhaze.media.files import PathName, refuse_existing, refuse_inputs
+from jaxhaze.media.formats import ENDINGS, FORMATS
+from jaxhaze.media.image import read_rgb
 from jaxhaze.media.image_writer import write_photo
+from jaxhaze.media.photo import Photo
 from jaxhaze.media.pixels import convert
 
 
@@ -31,7 +33,9 @@ def saliency_files(
     model, picture = for_saliency(model), Path(image) if image else None
     pixels = read_rgb(picture) if picture else None
     paths = find_stack(Path(stack), picture)
-    _check_outputs([Path(path) for path in (output, overlay, attention) if path], [*paths, picture], overwrite)
+    _check_outputs(
+        [Path(path) for path in (output, overlay, attention) if path], [*paths, picture, model.source], overwrite
+    )
     slices = read_stack(paths)
     # Packed stacks are squashed to a square, whatever the image's shape.
     if pixels is not None and slices.shape[1] != slices.shape[2]:
@@ -44,16 +48,15 @@ def saliency_files(
     if attention:
         results[attention] = saliency_pictures.attention_plot(finding, slices)
     for path, result in results.items():
-        write_photo(Path(path), Photo(result, FORMATS[Path(path).suffix.lower()]))
+        write_photo(Path(path), Photo(result), FORMATS[Path(path).suffix.lower()])
     return finding
 
 
 def _check_outputs(outputs: list[Path], sources: list[Path | None], overwrite: bool) -> None:
     if len({os.path.realpath(path) for path in outputs}) < len(outputs):
         raise JaxhazeError("the mask, the overlay and the attention plot each need a name of their own")
+    refuse_inputs(outputs, sources)
     for path in outputs:
         if path.suffix.lower() not in FORMATS:
-            raise JaxhazeError(f"{path} must end in .png, .jpg, .tif, .webp or .bmp")
-        if path.exists() and any(source and path.samefile(source) for source in sources):
-            raise JaxhazeError(f"{path} is one of the inputs; choose another name")
+            raise JaxhazeError(f"{path} must end in one of {ENDINGS}")
         refuse_existing(path, overwrite)

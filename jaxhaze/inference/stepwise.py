@@ -13,7 +13,8 @@ from jaxtyping import Array
 
 from jaxhaze.arrays import Colours, Features, Pixels, Tree
 from jaxhaze.inference.compiling import compiled
-from jaxhaze.inference.engine import Engine, Result, Stored, as_rgb, as_stored, check_finite
+from jaxhaze.inference.engine import Engine, Result, check_finite
+from jaxhaze.inference.look import Conversion, Stored
 from jaxhaze.inference.tiles import Tile, overlapping_cuts
 from jaxhaze.models.dehazer import Dehazed
 from jaxhaze.models.ipudn import Estimate, Ipudn
@@ -41,7 +42,7 @@ class StepwiseEngine(Engine):
         self._turn_tile = compiled(self._turned)
         self._finish_tile = jax.jit(self._finished)
 
-    def restore(self, pixels: Pixels, estimate: Tree, strength: float, with_haze: bool = False) -> Result:
+    def restore(self, pixels: Pixels, estimate: Tree, conversion: Conversion, with_haze: bool = False) -> Result:
         height, width = pixels.shape[:2]
         local = self._turn.local_light
         rows, columns = (overlapping_cuts(side, self.longest, self._turn.halo) for side in (height, width))
@@ -52,18 +53,24 @@ class StepwiseEngine(Engine):
         )
         light = estimate.light
         for _ in range(self.module.steps):
-            light = light + self._turn_everywhere(pixels, estimate, light, canvas, bands)
+            light = light + self._turn_everywhere(pixels, estimate, light, canvas, bands, conversion)
 
         image, transmission = np.empty(pixels.shape, pixels.dtype), np.empty((height, width, 1), np.float32)
         for tile in (tile for band in bands for tile in band):
             check_finite(changes := tile.take(canvas.changes))
-            results = self._finish_tile(tile.take(pixels), estimate, tile.window, changes, strength)
+            results = self._finish_tile(tile.take(pixels), estimate, tile.window, changes, conversion)
             for result, target in zip(results, (image, transmission), strict=True):
                 tile.put(result, target)
         return Result(image, transmission[..., 0], np.asarray(light).reshape(3)) if with_haze else Result(image)
 
     def _turn_everywhere(
-        self, pixels: Pixels, estimate: Estimate, light: Colours, canvas: Canvas, bands: list[list[Tile]]
+        self,
+        pixels: Pixels,
+        estimate: Estimate,
+        light: Colours,
+        canvas: Canvas,
+        bands: list[list[Tile]],
+        conversion: Conversion,
     ) -> Colours:
         """Updates the canvas in place, and returns the mean change to the light."""
         total = np.zeros(3)
@@ -72,7 +79,9 @@ class StepwiseEngine(Engine):
             turned = []
             for tile in band:
                 before = Canvas(*map(tile.take, canvas))
-                after, change = self._turn_tile(self.variables, tile.take(pixels), estimate, tile.window, light, before)
+                after, change = self._turn_tile(
+                    self.variables, tile.take(pixels), estimate, tile.window, light, before, conversion
+                )
                 total += tile.trim(change).sum((0, 1), dtype=np.float64)
                 turned.append((tile, after))
             # A band is written only once the next has read the rows that they share.
@@ -83,9 +92,16 @@ class StepwiseEngine(Engine):
         return jnp.asarray(total / (pixels.shape[0] * pixels.shape[1]), jnp.float32).reshape(1, 1, 1, 3)
 
     def _turned(
-        self, variables: Tree, tile: Stored, estimate: Estimate, window: Window, light: Colours, before: Canvas
+        self,
+        variables: Tree,
+        tile: Stored,
+        estimate: Estimate,
+        window: Window,
+        light: Colours,
+        before: Canvas,
+        conversion: Conversion,
     ) -> tuple[tuple[Features, Features], Features]:
-        first = self.module.start(as_rgb(tile), estimate, window)
+        first = self.module.start(conversion.to_rgb(tile), estimate, window)
         changes = jnp.asarray(before.changes)
         current = Dehazed(
             first.image + changes[..., :3],
@@ -100,8 +116,8 @@ class StepwiseEngine(Engine):
         return (jnp.concatenate(parts, -1), jnp.concatenate(memory, -1).astype(jnp.float16)), change
 
     def _finished(
-        self, tile: Stored, estimate: Estimate, window: Window, changes: Features, strength: float
+        self, tile: Stored, estimate: Estimate, window: Window, changes: Features, conversion: Conversion
     ) -> tuple[Array, Array]:
-        first = self.module.start(as_rgb(tile), estimate, window)
+        first = self.module.start(conversion.to_rgb(tile), estimate, window)
         transmission = (first.transmission + changes[..., 3:4]).clip(0, 1)
-        return as_stored(first.image + changes[..., :3], tile, strength), transmission
+        return conversion.to_stored(first.image + changes[..., :3], tile), transmission

@@ -11,7 +11,7 @@ import flax
 import jax
 
 from jaxhaze.arrays import Tree
-from jaxhaze.media.files import atomically
+from jaxhaze.media.atomic import atomically
 
 _PACKAGE = Path(__file__).parents[1]
 

@@ -1,10 +1,7 @@
-"""Finding files, and writing them so that a reader finds all of one or none of it."""
+"""Finding files, and refusing to write over those that matter."""
 
-import contextlib
 import os
-import shutil
-import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from jaxhaze.errors import JaxhazeError
@@ -45,18 +42,15 @@ def refuse_existing(path: Path, overwrite: bool) -> None:
         raise JaxhazeError(f"{path} exists; pass --overwrite to replace it")
 
 
-@contextlib.contextmanager
-def atomically(path: Path) -> Iterator[Path]:
-    """Yields a hidden name with the same extension, for a file or a folder that becomes `path` if all goes well."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".jaxhaze-{uuid.uuid4().hex[:12]}{path.suffix}")
-    displaced = partial.with_name(f"{partial.name}.old")
-    try:
-        yield partial
-        if partial.is_dir() and path.is_dir():  # only an empty folder can be replaced in one move
-            path.replace(displaced)
-        partial.replace(path)
-    finally:
-        for folder in filter(Path.is_dir, (partial, displaced)):
-            shutil.rmtree(folder)
-        partial.unlink(missing_ok=True)
+def refuse_inputs(outputs: Iterable[Path], inputs: Iterable[PathName | None]) -> None:
+    """No output may be an input, under any name. An input that is a folder stands for the files in it."""
+    existing = {_identity(path): path for path in outputs if os.path.exists(path)}
+    for source in filter(None, inputs if existing else ()):
+        for path in visible_files(Path(source)) if os.path.isdir(source) else [source]:
+            if os.path.exists(path) and (output := existing.get(_identity(path))):
+                raise JaxhazeError(f"{output} is one of the inputs, which are never overwritten; choose another output")
+
+
+def _identity(path: PathName) -> object:
+    status = os.stat(path)
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)

@@ -5,6 +5,9 @@ from numpy.typing import DTypeLike
 
 from jaxhaze.arrays import ArrayT, Pixels
 
+#: Resampling overshoots [0, 1] by less than this. More means another scale.
+OVERSHOOT = 0.25
+
 
 def to_unit(pixels: ArrayT) -> ArrayT:
     """Scales unsigned integers to float32 in [0, 1]. Floats keep their values."""

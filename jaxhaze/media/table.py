@@ -4,7 +4,7 @@ import csv
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from jaxhaze.media.files import atomically
+from jaxhaze.media.atomic import atomically
 
 
 def write_table(path: Path, rows: Sequence[Mapping[str, object]]) -> None:

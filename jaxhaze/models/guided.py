@@ -68,8 +68,16 @@ class GuidedDehazer(Dehazer):
     @nn.nowrap
     def for_training(self) -> Self:
         """Without the steps that hide an estimate's errors, from which it could then not learn."""
-        switches = dict.fromkeys(("ignore_frame", "mirror", "keep_grey", "limit_balance", "soft_highlights"), False)
-        return self.clone(**switches, dusk=0.0, min_transmission=0.08, min_colour_transmission=0.0)
+        return self.clone(
+            ignore_frame=False,
+            mirror=False,
+            keep_grey=False,
+            dusk=0.0,
+            min_transmission=0.08,
+            min_colour_transmission=0.0,
+            limit_balance=False,
+            soft_highlights=False,
+        )
 
     def estimate(self, small: Images, mode: Mode = INFERENCE) -> list[Haze]:
         exposure = finishing.exposure(small, self.white_level) if self.white_level else 1

@@ -4,13 +4,14 @@ import contextlib
 import logging
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
 from etils import epath
 from ml_collections import ConfigDict
 
-from jaxhaze.media.files import PathName
+from jaxhaze.media.files import PathName, is_remote, refuse_inputs
 from jaxhaze.training import hosts
 from jaxhaze.training import workdir as workdirs
 from jaxhaze.training.checkpoints import Checkpoints
@@ -20,7 +21,7 @@ from jaxhaze.training.journal import FolderJournal, Journal
 from jaxhaze.training.loop import Loop
 from jaxhaze.training.record import RECORD
 from jaxhaze.weights.file import Weights, encode
-from jaxhaze.weights.sources import FINAL
+from jaxhaze.weights.sources import FINAL, LATEST, weights_file
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +45,8 @@ def train(
         with hosts.together():
             job = Job.prepare(config, data, init, steps, overrides)
             resuming, inputs = workdirs.has_checkpoints(folder), job.fingerprints()
+            if not resuming and not is_remote(workdir) and (start := init or job.config.init):
+                refuse_inputs([Path(workdir, LATEST)], [weights_file(start)])
             variables = job.shapes if resuming else job.initial_variables()
             # Its own record continues a run even if the weights that it started from have changed since.
             if resuming and isinstance(config, str | os.PathLike) and workdirs.locate(config) == folder / RECORD:

@@ -16,7 +16,7 @@ from flax import traverse_util
 from jaxhaze import models
 from jaxhaze.arrays import Tree
 from jaxhaze.errors import JaxhazeError
-from jaxhaze.media.files import atomically
+from jaxhaze.media.atomic import atomically
 
 FORMAT_VERSION = 1
 
@@ -105,5 +105,5 @@ def _migrated(model: dict[str, Any]) -> dict[str, Any]:
     return model
 
 
-def checksum(tensors: Mapping[str, np.ndarray]) -> int:
-    return functools.reduce(lambda crc, name: zlib.crc32(tensors[name].tobytes(), crc), sorted(tensors), 0)
+def checksum(tensors: Mapping[str, Any]) -> int:
+    return functools.reduce(lambda crc, name: zlib.crc32(np.asarray(tensors[name]).tobytes(), crc), sorted(tensors), 0)

@@ -15,19 +15,30 @@ FINAL, LATEST = "weights.safetensors", "latest.safetensors"
 
 
 def find_weights(source: PathName) -> Weights:
-    """A bundled name wins over a file or folder of that name, which `./NAME` reaches."""
-    if source == "dark_channel":
-        return Weights(models.complete({"name": source}), {})
+    if path := weights_file(source):
+        return read_weights(path, trusted=source in BUNDLED)
+    return Weights(models.complete({"name": source}), {})
+
+
+def weights_file(source: PathName) -> Path | None:
+    """None for a model with no weights. A bundled name wins over a file of that name, which `./NAME` reaches."""
     if source in BUNDLED:
-        return read_weights(Path(__file__).parent / "bundled" / f"{source}.safetensors", trusted=True)
+        return None if source == "dark_channel" else Path(__file__).parent / "bundled" / f"{source}.safetensors"
     if is_remote(source):
         raise JaxhazeError(f"{source} is not on this machine; copy its {FINAL} here first")
     path = Path(source)
     if not path.exists():
         raise JaxhazeError(f"{source} is not a weights file, a work directory or one of {', '.join(BUNDLED)}")
     if not path.is_dir():
-        return read_weights(path)
+        return path
     for name in (FINAL, LATEST):
         if (path / name).exists():
-            return read_weights(path / name)
+            return path / name
     raise JaxhazeError(f"{path} is a folder with no {FINAL} or {LATEST}")
+
+
+def parts_of_run(weights: Path | None) -> list[Path]:
+    """What else belongs to the work directory that a weights file lies in, if it does."""
+    if not (weights and weights.with_name("run.json").exists()):
+        return []
+    return [weights.with_name(name) for name in (FINAL, LATEST, "run.json", "log.jsonl", "checkpoints")]

@@ -97,6 +97,8 @@ class Camera(Settings):
 
     #: How far a scene's darkest and brightest values are first stretched toward black and white.
     levels: Range = (0.0, 0.0)
+    #: A factor on the scene's saturation. An overcast day has far less than most published pictures.
+    saturation: Range = (1.0, 1.0)
     #: A factor on the brightness of both the scene and the light.
     exposure: Range = (1.0, 1.0)
     #: The encoding exponent. 1 mixes haze in stored values; 2.2 mixes it in linear light.

@@ -5,8 +5,12 @@ from jaxhaze.data.haze.arrays import Colour, Number, Picture, namespace, power
 
 def graded(image: Picture, tone: Number, saturation: Number, balance: Colour) -> Picture:
     """Scales the saturation and each channel, then raises to the power `tone`."""
+    return power((saturated(image, saturation) * balance).clip(0, 1), tone)
+
+
+def saturated(image: Picture, factor: Number) -> Picture:
     grey = image.mean(0, keepdims=True)
-    return power(((grey + saturation * (image - grey)) * balance).clip(0, 1), tone)
+    return grey + factor * (image - grey)
 
 
 def stretched(image: Picture, amount: Number) -> Picture:

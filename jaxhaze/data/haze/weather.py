@@ -45,7 +45,8 @@ def render(scene: Picture, depth: Plane, weather: Weather, noise: Picture) -> di
     transmission = xp.exp(-w["density"] * _distance(depth, w) * xp.exp(w["patchiness"]))
     colour = (w["exposure"] * w["light"]).clip(1e-6, 1)
     light, cast = colour * xp.exp(w["unevenness"]), power(colour / colour.mean(), w["cast"])
-    scene = scattering.lit(w["exposure"] * camera.stretched(scene, w["levels"]), colour, w["ambience"], w["gloom"])
+    scene = camera.saturated(camera.stretched(scene, w["levels"]), w["saturation"])
+    scene = scattering.lit(w["exposure"] * scene, colour, w["ambience"], w["gloom"])
 
     hazy = scattering.veiled(scene * cast, scattering.dispersed(transmission, w["dispersion"]), light, w["gamma"])
     undone = scattering.removable(transmission, w["reach"], w["stays"])
@@ -116,6 +117,7 @@ def draw(
         noise=uniform(a.noise),
         offset=np.exp(uniform(tuple(np.log(a.offset)))) if a.offset and disparity else 0,
         sky=uniform(a.sky) if a.offset else 1,
+        saturation=uniform(a.saturation) if a.saturation != (1, 1) else 1,
         reach=a.reach,
         stays=a.stays,
     )

@@ -1,0 +1,150 @@
+"""Setting up an encoder whose result is like its source: in codec, chroma, depth, colour and about in quality."""
+
+from fractions import Fraction
+from typing import Any
+
+import av
+import numpy as np
+from av.codec.context import Flags
+
+from jaxhaze.media.photo import Unsupported
+from jaxhaze.media.video_options import ENCODERS, VideoOptions
+from jaxhaze.media.video_streams import side_data
+
+_QUALITY = 85
+
+# Each encoder's rate factor at a quality of 1, of 85 and of 100.
+_RATE_FACTORS = {"h264": (45, 17, 1), "hevc": (45, 18, 1), "av1": (63, 22, 1), "vp9": (63, 20, 1), "vp8": (63, 8, 4)}
+_QUANTISERS = (31, 2, 1)
+_SPEEDS = {
+    "h264": {"preset": "veryfast"},
+    "hevc": {"preset": "veryfast"},
+    "av1": {"preset": "9"},
+    "vp9": {"deadline": "good", "cpu-used": "5", "row-mt": "1"},
+    "vp8": {"deadline": "good", "cpu-used": "4", "b": "100M", "auto-alt-ref": "0"},
+}
+_PRORES_PROFILES = ("Proxy", "LT", "Standard", "HQ", "4444", "XQ")
+_COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
+_UNKNOWN_LEVEL = -99
+
+
+def add_encoder(writer: Any, video: Any, frame: Any, shape: tuple[int, ...], options: VideoOptions) -> tuple[Any, bool]:
+    """For pictures of `shape`. Also returns whether the new stream has all of the old one's side data."""
+    source, rate = video.codec_context, video.guessed_rate or Fraction(25)
+    codec = _codec(writer, source.codec.canonical_name, options)
+    # Only a template brings side data along. Dolby Vision's would promise what the new frames lack.
+    is_twin = (
+        codec == source.name and shape[:2] == (frame.height, frame.width) and "DOVI_METADATA" not in side_data(frame)
+    )
+    if is_twin:
+        stream = writer.add_stream_from_template(video, opaque=False)
+        context = stream.codec_context
+        context.extradata, context.bit_rate, context.level, context.framerate = None, 0, _UNKNOWN_LEVEL, rate
+        context.flags = Flags.global_header if writer.format.flags & av.format.Flags.global_header.value else 0
+    else:
+        stream = writer.add_stream(ENCODERS[codec], rate)
+        context = stream.codec_context
+        if matrix := side_data(frame).get("DISPLAYMATRIX"):
+            stream.set_display_matrix(np.frombuffer(matrix, np.int32).tolist())
+    context.height, context.width = shape[:2]
+    context.pix_fmt = _layout(context.codec, frame, shape)
+    # MPEG-2 and MPEG-4 have no fine time bases.
+    stream.time_base = context.time_base = 1 / rate if codec.startswith("mpeg") else video.time_base
+    if video.sample_aspect_ratio:
+        context.sample_aspect_ratio = video.sample_aspect_ratio
+    if frame.format.is_rgb and not context.format.is_rgb:
+        context.colorspace = 1  # BT.709
+    else:
+        for tag in _COLOUR_TAGS:
+            setattr(context, tag, getattr(frame, tag))
+    context.field_order = source.field_order
+    if frame.interlaced_frame:
+        context.flags |= Flags.interlaced_dct | Flags.interlaced_me if codec != "mjpeg" else 0
+    if codec == "hevc" and writer.format.name in ("mp4", "mov", "ipod"):
+        context.codec_tag = source.codec_tag if source.codec_tag == "hev1" else "hvc1"  # Apple's players need hvc1
+    context.thread_count, context.thread_type = 0, "AUTO"
+    context.options = _SPEEDS.get(codec, {}) | _quality(codec, source, context, options) | _hdr(codec, frame)
+    context.open()
+    return stream, is_twin
+
+
+def is_deep(frame: Any) -> bool:
+    return frame.format.components[0].bits > 8
+
+
+def _codec(writer: Any, source: str, options: VideoOptions) -> str:
+    wanted = [options.codec] if options.codec else [source, "h264", "vp9"]
+    for codec in wanted:
+        if codec in ENCODERS and (ENCODERS[codec] in writer.supported_codecs or writer.format.name == "mpegts"):
+            return codec
+    raise Unsupported(f"cannot become {wanted[0]} in a {writer.format.name} file; choose another ending")
+
+
+def _layout(codec: Any, frame: Any, shape: tuple[int, ...]) -> str:
+    """The source's pixel format, or the nearest that loses nothing, or else the nearest."""
+    source, even = frame.format, not (shape[0] % 2 or shape[1] % 2)
+
+    def traits(layout: Any) -> np.ndarray:
+        colours = sum(not component.is_alpha for component in layout.components)
+        alpha = any(component.is_alpha for component in layout.components)
+        return np.array([colours, alpha, layout.components[0].bits, layout.chroma_width(4), layout.chroma_height(4)])
+
+    def cost(layout: Any) -> tuple[Any, ...]:
+        gain = traits(layout) - traits(source)
+        unusable = not even and "26" in codec.name and min(traits(layout)[3:]) < 4
+        return (
+            unusable,
+            layout.name != source.name,
+            *(-gain).clip(0),
+            layout.is_rgb != source.is_rgb,
+            gain.clip(0).sum(),
+        )
+
+    layout = min(codec.video_formats, key=cost)
+    if traits(source)[1] > traits(layout)[1]:
+        raise Unsupported("has transparency, which that codec cannot keep; use --codec prores or ffv1")
+    return layout.name
+
+
+def _quality(codec: str, source: Any, context: Any, options: VideoOptions) -> dict[str, str]:
+    def scaled(points: tuple[int, int, int]) -> str:
+        return str(round(np.interp(options.quality or _QUALITY, (1, _QUALITY, 100), points)))
+
+    if codec == "prores":
+        is_known = source.name == codec and source.profile in _PRORES_PROFILES
+        profile = source.profile if is_known else "4444" if "444" in context.pix_fmt else "HQ"
+        return {"profile": str(_PRORES_PROFILES.index(profile))}
+    if codec == "dnxhd":
+        return {
+            "profile": "dnxhr_444"
+            if "422" not in context.pix_fmt
+            else "dnxhr_hqx"
+            if "10" in context.pix_fmt
+            else "dnxhr_hq"
+        }
+    if codec == "ffv1":
+        return {}
+    if codec not in _RATE_FACTORS:
+        return {"qmin": scaled(_QUANTISERS), "qmax": scaled(_QUANTISERS)}
+    settings = {"crf": scaled(_RATE_FACTORS[codec])} | ({"b": "0"} if codec == "vp9" else {})
+    if codec in ("h264", "hevc") and source.bit_rate and not options.quality:
+        # Dehazing adds detail, so the rate may rise. Far beyond this it would code the source's own artefacts.
+        most = min(max(3 * source.bit_rate, 2_000_000), 800_000_000)
+        settings |= {"maxrate": str(most), "bufsize": str(2 * most)}
+    return settings
+
+
+def _hdr(codec: str, frame: Any) -> dict[str, str]:
+    """The mastering display and the light levels, which these codecs repeat within the stream."""
+    found, parameters = side_data(frame), ["log-level=none"] if codec == "hevc" else []
+    display, levels = {"hevc": ("master-display", "max-cll"), "h264": ("mastering-display", "cll")}.get(
+        codec, (None, None)
+    )
+    if display and (data := found.get("MASTERING_DISPLAY_METADATA")):
+        fractions = np.frombuffer(data, np.int32, 20).reshape(10, 2)
+        units = fractions[:, 0] / fractions[:, 1].clip(1) * ([50_000] * 8 + [10_000] * 2)
+        layout = "G({2},{3})B({4},{5})R({0},{1})WP({6},{7})L({9},{8})"
+        parameters.append(f"{display}={layout.format(*map(round, units))}")
+    if levels and (data := found.get("CONTENT_LIGHT_LEVEL")):
+        parameters.append("{}={},{}".format(levels, *np.frombuffer(data, np.uint32, 2)))
+    return {f"{ENCODERS[codec].removeprefix('lib')}-params": ":".join(parameters)} if parameters else {}

@@ -1,0 +1,189 @@
+"""What a photo's file says beside its pixels passes through, or is named."""
+
+import io
+import shutil
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from helpers import CASES, psnr
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageOps
+
+from jaxhaze.media import exif
+
+# How the pixels are stored, and where the pictures of an index lie.
+STORAGE = ("Strip", "RowsPerStrip", "SampleFormat", "Predictor", "MPImageLength", "MPImageStart", "ByteOrder")
+DESCRIPTIVE = ("ExifIFD", "GPS", "InteropIFD", "Canon", "XMP", "IPTC")
+
+
+def differences(before, after):
+    return {name for name in before if before[name] != after.get(name) and not any(word in name for word in STORAGE)}
+
+
+def camera_exif(orientation=6):
+    """As a Canon writes it: maker notes that point into the block, and a thumbnail at its end."""
+
+    def table(entries, following=0):
+        return (
+            struct.pack("<H", len(entries))
+            + b"".join(struct.pack("<HHII", *e) for e in entries)
+            + struct.pack("<I", following)
+        )
+
+    Image.new("RGB", (16, 12), "red").save(thumbnail := io.BytesIO(), "jpeg")
+    parts = {
+        0: b"II*\0\x08\0\0\0",
+        8: table([(271, 2, 6, 100), (274, 3, 1, orientation), (34665, 4, 1, 120)], following=300),
+        100: b"Canon\0",
+        120: table([(37500, 7, 60, 200), (40962, 3, 1, 80), (40963, 3, 1, 48)]),
+        200: table([(7, 2, 14, 240), (9, 2, 6, 230)]),
+        230: b"Owner\0",
+        240: b"Firmware 1.10\0",
+        300: table([(513, 4, 1, 400), (514, 4, 1, thumbnail.tell())]),
+        400: thumbnail.getvalue(),
+    }
+    block = b""
+    for place, part in parts.items():
+        block = block.ljust(place, b"\0") + part
+    return block
+
+
+@pytest.fixture
+def canon(hazy, tmp_path):
+    Image.fromarray(hazy[:48, :80]).save(tmp_path / "canon.jpg", exif=b"Exif\0\0" + camera_exif())
+    return tmp_path / "canon.jpg"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "adobe-rgb-dcf.jpg",
+        "exif.jpg",
+        "keywords.jpg",
+        "keywords.tif",
+        "geotiff.tif",
+        "motion-photo.jpg",
+        "ultra-hdr.jpg",
+    ],
+)
+def test_no_tag_is_lost_or_changed(through, exiftool, name):
+    before, after = exiftool(CASES / name), exiftool(through(CASES / name))
+    assert not differences(before, after) and "ExifTool:Warning" not in after
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "avif", "jxl", "heic"])
+def test_maker_notes_survive_turning_upright_and_the_thumbnail_goes(through, exiftool, canon, suffix):
+    assert exiftool(canon)["Canon:CanonFirmwareVersion"] == "Firmware 1.10"
+    tags = exiftool(result := through(canon, f"b.{suffix}"))
+    assert (tags["Canon:CanonFirmwareVersion"], tags["Canon:OwnerName"]) == ("Firmware 1.10", "Owner")
+    assert (tags.get("IFD0:Orientation", 1), tags["ExifIFD:ExifImageWidth"], tags["ExifIFD:ExifImageHeight"]) == (
+        1,
+        48,
+        80,
+    )
+    assert "IFD1:ThumbnailImage" not in tags and camera_exif()[-200:] not in result.read_bytes()
+
+
+@pytest.mark.parametrize(("source", "target"), [("keywords.tif", "jpg"), ("keywords.jpg", "tif"), ("exif.jpg", "png")])
+def test_metadata_crosses_between_formats(through, exiftool, source, target):
+    before = {name: value for name, value in exiftool(CASES / source).items() if name.startswith(DESCRIPTIVE)}
+    assert before and not differences(before, exiftool(through(CASES / source, f"b.{target}")))
+
+
+def test_text_that_is_not_ascii_and_a_position_survive_in_tiff(through, exiftool):
+    shutil.copy(CASES / "keywords.tif", "a.tif")
+    before = exiftool(
+        "a.tif", "-Artist=Åsa Müller", "-GPSLatitude=48.5", "-GPSLatitudeRef=N", "-ExposureCompensation=-1/3"
+    )
+    assert before["IFD0:Artist"] == "Åsa Müller" and not differences(before, exiftool(through("a.tif")))
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "named"),
+    [
+        ("ultra-hdr.jpg", "png", "the gain map"),
+        ("motion-photo.jpg", "webp", "the clip"),
+        ("geotiff.tif", "png", "the map position; the extra bands"),
+        ("keywords.tif", "png", "IPTC"),
+        ("exif.jpg", "bmp", "EXIF; XMP"),
+        ("adobe-rgb-dcf.jpg", "bmp", "converted to sRGB"),
+    ],
+)
+def test_what_a_format_cannot_hold_is_named_in_one_line(run, source, target, named):
+    status, _, err = run("dehaze", CASES / source, "-o", f"b.{target}")
+    assert status == 0 and len(err.splitlines()) == 1 and named in err
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_a_gain_map_stays_and_still_lies_over_its_picture(through, exiftool, orientation):
+    shutil.copy(CASES / "ultra-hdr.jpg", "a.jpg")
+    exiftool("a.jpg", f"-Orientation#={orientation}")
+    with Image.open("a.jpg") as before, Image.open(through("a.jpg", strength=0)) as after:
+        assert after.getexif()[274] == orientation and psnr(np.asarray(after), np.asarray(before)) > 40
+    gain_map = Path("a.jpg").read_bytes()[-5489:]
+    assert Path("out/a.jpg").read_bytes()[exiftool("out/a.jpg")["MPImage2:MPImageStart"] :] == gain_map
+
+
+def test_a_motion_photo_keeps_its_clip(through):
+    source = CASES / "motion-photo.jpg"
+    assert through(source).read_bytes()[-5282:] == source.read_bytes()[-5282:]
+
+
+def test_an_mpo_is_dehazed_and_its_other_view_is_named(through, lite, hazy):
+    Image.fromarray(hazy).save("a.mpo", save_all=True, append_images=[Image.fromarray(hazy[::-1])], quality=95)
+    # Pillow leaves the second picture's type undefined. This makes it the other eye's.
+    content = Path("a.mpo").read_bytes()
+    place = content.index(struct.pack("<I", 0x030000), content.index(b"MPF") + 50) + 16
+    Path("a.mpo").write_bytes(content[:place] + struct.pack("<I", 0x020002) + content[place + 4 :])
+    with Image.open(through("a.mpo", left_out="other views")) as result:
+        assert result.format == "JPEG" and psnr(np.asarray(result), lite(hazy)) > 28
+
+
+def test_a_maps_gaps_and_fourth_band_stay_as_they_are(through, lite, hazy):
+    bands = np.dstack([hazy, hazy[::-1, :, 0]])
+    bands[:60, :90] = 0
+    tifffile.imwrite("a.tif", bands, photometric="rgb", extrasamples=[0], extratags=[(42113, "s", 0, "0", True)])
+    with tifffile.TiffFile(through("a.tif")) as file:
+        result, roles = file.asarray(), file.pages[0].extrasamples
+    assert roles == (0,) and np.array_equal(result[..., 3], bands[..., 3]) and np.array_equal(result == 0, bands == 0)
+    assert psnr(result[60:, :, :3], lite(hazy)[60:]) > 25
+
+
+def test_a_float_maps_gaps_may_be_nan(through, hazy):
+    values = (hazy / 255).astype("f4")
+    values[:60, :90] = np.nan
+    tifffile.imwrite("a.tif", values, photometric="rgb", extratags=[(42113, "s", 0, "nan", True)])
+    assert np.array_equal(np.isnan(tifffile.imread(through("a.tif"))), np.isnan(values))
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+def test_stripping_leaves_only_the_look(through, exiftool, canon, suffix):
+    edits = ("-GPSLatitude=48.5", "-XMP:Creator=Owner", "-IPTC:By-line=Owner", "-Comment=Owner")
+    exiftool(canon, *edits, "-ColorSpace#=65535", "-InteropIndex#=R03", "-XMP-GPano:ProjectionType=equirectangular")
+    source = canon if suffix == "jpg" else Path(f"a.{suffix}")
+    if suffix != "jpg":
+        through(canon, source, strength=0, left_out="COM")
+    tags = exiftool(result := through(source, strip_metadata=True))
+    kept = {name.split(":")[1] for name in tags if name.startswith(DESCRIPTIVE)}
+    assert kept == {"ColorSpace", "InteropIndex", "ProjectionType"} and b"Owner" not in result.read_bytes()
+    with Image.open(result) as image:
+        assert ImageOps.exif_transpose(image).size == image.size == (48, 80)
+
+
+def test_stripping_drops_a_clip_and_a_map_position(through, exiftool):
+    assert b"ftyp" not in through(CASES / "motion-photo.jpg", strip_metadata=True).read_bytes()
+    tags = exiftool(through(CASES / "geotiff.tif", strip_metadata=True))
+    assert "IFD0:GDALNoData" in tags and not [name for name in tags if "Tie" in name or "GeoTiff" in name]
+
+
+@given(st.integers(0, 420), st.binary(min_size=1, max_size=8), st.integers(0, 1100))
+def test_damaged_exif_never_stops_a_photo(place, noise, length):
+    block = camera_exif()
+    block = (block[:place] + noise + block[place + len(noise) :])[:length]
+    assert exif.updated(block, 1, (80, 48))[:8] == block[:8] and len(exif.without_orientation(block)) == len(block)
+    assert exif.says_adobe_rgb(block) is False and isinstance(exif.orientation(block) or 1, int)
+    assert exif.first_entries(block)[0] in "<>"
