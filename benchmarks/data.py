@@ -59,9 +59,10 @@ def throughput(scenes: str) -> None:
     config = presets.resolve(jaxhaze.get_config("ipudn_lite"))
     settings = config.data_for(config.stages["main"])
     stream = pipeline.examples(open_data(scenes), settings, 128, seed=0)
-    start = time.perf_counter()
-    count = sum(len(batch["hazy"]) for batch in pipeline.batches(stream, 0, 200, 8, settings.threads))
-    print(f"Pipeline alone, one thread, from a cold cache: {count / (time.perf_counter() - start):.0f} images/s")
+    for cache in ("cold", "warm"):
+        start = time.perf_counter()
+        count = sum(len(batch["scene"]) for batch in pipeline.batches(stream, 0, 200, 8, settings.threads))
+        print(f"The host's part, one thread, {cache} cache: {count / (time.perf_counter() - start):.0f} images/s")
 
 
 if __name__ == "__main__":

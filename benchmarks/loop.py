@@ -11,12 +11,7 @@ from jaxhaze.weights.file import Weights, flatten, shapes_of, unflatten, write_w
 from jaxhaze.weights.sources import find_weights
 
 ABLATIONS = {"whole": {}, "no_lstm": {"lstm": False}, "no_updaters": {"steps": 0}}
-RETRAINING = {
-    "recipe": ("polish",),
-    "stages.polish.batch": 8,
-    "stages.polish.learns.all": 3e-4,
-    "stages.polish.validations": 1,
-}
+RETRAINING = {"stages.main.batch": 8, "stages.main.learns.all": 3e-4, "stages.main.validations": 1}
 
 
 def report(name: str, model: jaxhaze.Model, sets: str) -> None:

@@ -6,6 +6,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 from timing import EXAMPLE, command, median_seconds, photo, save
@@ -62,6 +63,22 @@ def videos(folder: Path) -> None:
         print(f"{count} frames of 640×360: {memory:.2f} GiB")
 
 
+def video_rates(folder: Path) -> None:
+    """H.264 in and out. The difference between a long and a short clip leaves the start-up out."""
+    for width, height, counts in ((1920, 1080, (10, 10, 100)), (3840, 2160, (5, 35))):
+        scene, seconds = photo(width + 400, height), {}
+        for count in counts:
+            with av.open(str(folder / "in.mp4"), "w") as file:
+                video = file.add_stream("libx264", 30, {"preset": "ultrafast"}, width=width, height=height)
+                for index in range(count):
+                    frame = np.ascontiguousarray(scene[:, 4 * index : 4 * index + width])
+                    file.mux(video.encode(av.VideoFrame.from_ndarray(frame)))
+                file.mux(video.encode())
+            seconds[count], memory = command("dehaze", folder / "in.mp4", "-o", folder / "out.mp4", "--overwrite")
+        rate = (counts[-1] - counts[0]) / (seconds[counts[-1]] - seconds[counts[0]])
+        print(f"{width}×{height} video, file to file: {rate:.1f} frames a second, {memory:.2f} GiB")
+
+
 def files(folder: Path) -> None:
     def report(name: str, repeats: int, *arguments: object) -> None:
         seconds, memory = zip(*(command(*arguments) for _ in range(repeats)), strict=True)
@@ -110,7 +127,7 @@ def flicker() -> None:
 if __name__ == "__main__":
     frames()
     with tempfile.TemporaryDirectory() as scratch:
-        for benchmark in (files, runtimes, videos, light_field):
+        for benchmark in (files, runtimes, videos, video_rates, light_field):
             benchmark(Path(scratch))
     previews()
     flicker()

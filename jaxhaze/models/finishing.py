@@ -12,7 +12,7 @@ _BLACK = 0.03
 # How far each channel of beige lies below green, against how far red lies above it.
 _BEIGE = (0.0, 0.0, 0.8)
 
-# The mean distance from grey at which a picture counts as fully in colour: about a quarter of an 8-bit level.
+# The mean distance from green at which a picture counts as fully in colour: about a quarter of an 8-bit level.
 _TRACE_OF_COLOUR = 1e-3
 
 
@@ -23,7 +23,7 @@ def exposure(small: Images, white_level: float) -> Maps:
 
 def colourfulness(small: Images) -> Maps:
     """0 for a grey picture, and 1 for any with more than a trace of colour."""
-    return jnp.minimum(jnp.abs(small - brightness(small)).mean((1, 2, 3), keepdims=True) / _TRACE_OF_COLOUR, 1)
+    return jnp.minimum(jnp.abs(small - small[..., 1:2]).mean((1, 2, 3), keepdims=True) / _TRACE_OF_COLOUR, 1)
 
 
 def without_frame(small: Images) -> Images:
