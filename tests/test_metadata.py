@@ -6,6 +6,7 @@ import struct
 from pathlib import Path
 
 import numpy as np
+import pillow_heif
 import pytest
 import tifffile
 from helpers import CASES, psnr
@@ -187,3 +188,19 @@ def test_damaged_exif_never_stops_a_photo(place, noise, length):
     assert exif.updated(block, 1, (80, 48))[:8] == block[:8] and len(exif.without_orientation(block)) == len(block)
     assert exif.says_adobe_rgb(block) is False and isinstance(exif.orientation(block) or 1, int)
     assert exif.first_entries(block)[0] in "<>"
+
+
+def test_a_signed_map_keeps_its_type_its_gaps_and_its_values_below_zero(through, lite, hazy):
+    reflectance = hazy.astype("i2") * 40
+    reflectance[:9, :9], reflectance[20, 20] = -9999, -5
+    tifffile.imwrite("a.tif", reflectance, photometric="rgb", extratags=[(42113, "s", 0, "-9999", True)])
+    np.testing.assert_array_equal(tifffile.imread(through("a.tif", "b.tif", strength=0)), reflectance, strict=True)
+    result = tifffile.imread(through("a.tif"))
+    assert np.array_equal(result == -9999, reflectance == -9999) and result[30:].std() > 1.5 * reflectance[30:].std()
+
+
+def test_a_heic_motion_photos_clip_is_named_even_under_a_jpegs_name(through, hazy):
+    packet = b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:Description GCamera:MotionPhoto="1"/></x:xmpmeta>'
+    pillow_heif.from_pillow(Image.fromarray(hazy[:64, :64])).save("a.jpg", xmp=packet)
+    with Image.open(through("a.jpg", left_out="the clip")) as result:
+        assert result.format == "JPEG" and b'MotionPhoto="0"' in result.info["xmp"]

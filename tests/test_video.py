@@ -1,4 +1,5 @@
 import itertools
+import shutil
 import sys
 from fractions import Fraction
 from pathlib import Path
@@ -11,6 +12,7 @@ from helpers import CASES, psnr
 from PIL import Image
 
 import jaxhaze
+from jaxhaze.media.video_options import ENCODERS
 
 # Milliseconds, at an uneven rate as phones record.
 TIMES = [0, 40, 80, 150, 190, 200, 300, 340, 500, 900, 1300, 1340]
@@ -172,7 +174,7 @@ def test_tags_chapters_side_data_and_fields_are_kept(through, ffprobe, name):
     ("name", "options"),
     [
         ("a.mov", "-c:v prores_ks -profile:v 2 -pix_fmt yuv422p10le -timecode 10:00:00:00"),
-        ("a.mov", "-c:v dnxhd -profile:v dnxhr_hq -pix_fmt yuv422p"),
+        ("a.mov", "-c:v dnxhd -profile:v dnxhr_lb -pix_fmt yuv422p"),
         (
             "a.mp4",
             "-c:v libx265 -pix_fmt yuv420p -tag:v hvc1 -metadata com.apple.quicktime.a=b -movflags use_metadata_tags",
@@ -266,3 +268,70 @@ def test_a_range_of_time_with_a_comparison_beside_it(run, ffmpeg, ffprobe, first
         assert [frame["width"] for frame in probe["frames"] if "width" in frame] == [width] * 10
         assert float(probe["format"]["duration"]) == pytest.approx(1, abs=0.15) and len(probe["streams"]) == 2
     assert first_frame("b.mkv").mean() == pytest.approx((120 - 16) * 255 / 219, abs=3)
+
+
+def frame_times(probe):
+    return [float(frame["best_effort_timestamp_time"]) for frame in probe["frames"] if "width" in frame]
+
+
+def test_a_webms_transparency_is_kept(through, still, ffmpeg):
+    source = still("a.webm", "-vf", "format=rgba,geq=r='r(X,Y)':g='g(X,Y)':b='b(X,Y)':a=X", "-pix_fmt", "yuva420p")
+    ffmpeg("-c:v", "libvpx-vp9", "-i", through(source), "-frames:v", 1, "frame.png")
+    assert np.abs(np.asarray(Image.open("frame.png"))[..., 3] - np.arange(256)).mean() < 2
+
+
+@pytest.mark.parametrize("codec", ENCODERS)
+def test_every_codec_can_be_asked_for_and_keeps_the_colours(through, still, ffprobe, first_frame, codec):
+    Path("in").mkdir()
+    source = still("in/a.mp4", "-pix_fmt", "yuv420p", "-color_primaries", "smpte432", "-color_trc", "bt709")
+    result = through("in", codec=codec, strength=0)
+    probe = ffprobe(result)
+    assert probe["streams"][0]["codec_name"] == codec and psnr(first_frame(result), first_frame(source)) > 32
+    assert codec != "prores" or probe["frames"][0]["color_primaries"] == "smpte432"
+
+
+def test_a_result_that_would_not_play_right_is_refused(refused, still, hazy, tmp_path):
+    assert "cannot become prores" in refused("dehaze", CASES / "interlaced.ts", "-o", "b.ts", "--codec", "prores")
+    assert "rotation" in refused("dehaze", write_clip(tmp_path / "a.mp4", hazy[:160, :240], rotation=90), "-o", "b.ts")
+
+
+def test_xmp_depth_and_fields_that_stay_behind_are_named(through, exiftool):
+    shutil.copy(CASES / "hdr10-metadata.mp4", "a.mp4")
+    exiftool("a.mp4", "-XMP:Rating=4")
+    through("a.mp4", left_out="XMP")
+    through("a.mp4", "b.mkv", codec="mpeg4", left_out="the mastering display; the light levels; the bits past 8")
+    through(CASES / "interlaced.ts", codec="hevc", left_out="the field order")
+
+
+def test_an_avi_keeps_its_length(through, still, ffprobe):
+    source = still("a.avi", "-c:v", "libx264", "-pix_fmt", "yuv420p", seconds=0.4)
+    assert frame_times(ffprobe(through(source))) == pytest.approx(np.arange(10) / 25)
+
+
+def test_joined_mpeg_ts_is_whole_and_an_excerpt_may_start_in_its_first_group(through, refused, ffmpeg, ffprobe):
+    ffmpeg(
+        "-f",
+        "lavfi",
+        "-i",
+        "testsrc2=s=64x48:d=2",
+        "-c:v",
+        "libx264",
+        "-g",
+        25,
+        "-f",
+        "segment",
+        "-segment_time",
+        1,
+        "%d.ts",
+    )
+    Path("a.ts").write_bytes(whole := Path("0.ts").read_bytes() + Path("1.ts").read_bytes())
+    assert len(frame_times(ffprobe(through("a.ts")))) == 50
+    assert len(frame_times(ffprobe(through("a.ts", "b.ts", start=0.2, end=0.6)))) == 10
+    Path("hole.ts").write_bytes(whole[: 188 * 6] + whole[188 * 9 :])
+    assert "damaged" in refused("dehaze", "hole.ts", "-o", "c.ts")
+
+
+def test_an_excerpt_shows_the_subtitle_that_was_showing(through, still, ffmpeg):
+    Path("a.srt").write_text("1\n00:00:00,100 --> 00:00:00,900\nFog\n")
+    ffmpeg("-i", still("a.mkv", seconds=1), "-i", "a.srt", "-c", "copy", "b.mkv")
+    assert b"00:00:00,000 --> 00:00:00,200\nFog" in ffmpeg("-i", through("b.mkv", start=0.4, end=0.6), "-f", "srt", "-")

@@ -28,6 +28,7 @@ from jaxhaze.inference.steady import Steadier
 from jaxhaze.inference.video import dehaze_video
 from jaxhaze.media import xmp
 from jaxhaze.media.atomic import atomically
+from jaxhaze.media.formats import FORMATS
 from jaxhaze.media.image import read_photo
 from jaxhaze.media.image_writer import encode_photo
 from jaxhaze.media.photo import Photo, Saving
@@ -131,7 +132,9 @@ class Batch:
                 return encode_photo(file, path, picture, format, saving)
 
         if job.target in wanted:
-            format = job.format or {"raw": "tiff"}.get(photo.format, photo.format)
+            format = job.format or (
+                FORMATS[job.target.suffix.lower()] if photo.format in ("raw", "heic") else photo.format
+            )
             left_out = write(job.target, dataclasses.replace(photo, pixels=result.image), format, self.request.saving)
         if (path := job.beside(TRANSMISSION)) in wanted and result.transmission is not None:
             write(path, Photo(convert(result.transmission[..., None], np.uint16)), "png", Saving())

@@ -46,11 +46,16 @@ def dehaze_files(
     """
     if quality is not None and quality not in range(1, 101):
         raise JaxhazeError(f"quality must be a whole number from 1 to 100, not {quality}")
-    look = Look(float(strength), keep_brightness, keep_colours, None if light is None else tuple(map(float, light)))
+    look = Look(
+        float(strength),
+        keep_brightness,
+        keep_colours,
+        None if light is None else tuple(round(float(x), 4) for x in light),
+    )
     video = VideoOptions(codec, quality, strip_metadata, start, end)
     paths = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [Path(path) for path in inputs]
     extras, ledger = [TRANSMISSION, LIGHT] * save_haze + [COMPARISON] * side_by_side, Ledger()
-    jobs, passed_over, into_folder = plan.plan(paths, os.fspath(output), format, extras, ledger)
+    jobs, passed_over, into_folder = plan.plan(paths, os.fspath(output), format, codec, extras, ledger)
     outputs = {job: plan.outputs(job, extras) for job in jobs}
 
     model = for_haze(model)

@@ -16,6 +16,9 @@ _STAND_INS = dict.fromkeys(RAW_SUFFIXES, ".tif") | {
     suffix: ".jpg" for suffix, name in FORMATS.items() if name == "heic"
 }
 
+# The codecs that MP4 cannot hold.
+_CONTAINERS = {"prores": ".mov", "dnxhd": ".mov", "ffv1": ".mkv", "vp8": ".mkv"}
+
 
 class Job(NamedTuple):
     source: Path
@@ -39,7 +42,9 @@ class Plan(NamedTuple):
     into_folder: bool
 
 
-def plan(inputs: Sequence[Path], output: str, format: str | None, extras: Sequence[str], ledger: Ledger) -> Plan:
+def plan(
+    inputs: Sequence[Path], output: str, format: str | None, codec: str | None, extras: Sequence[str], ledger: Ledger
+) -> Plan:
     """`extras` are the endings of the files written beside each picture."""
     suffix = f".{format.lower().lstrip('.')}" if format else None
     if suffix and suffix not in FORMATS:
@@ -51,7 +56,7 @@ def plan(inputs: Sequence[Path], output: str, format: str | None, extras: Sequen
     if out.is_dir() or output.endswith(("/", os.sep)) or not (known or (one_file and out.suffix)):
         if out.exists() and not out.is_dir():
             raise JaxhazeError(f"{out} is a file, but the results need a folder")
-        result = _into_folder(inputs, out, suffix, ledger)
+        result = _into_folder(inputs, out, suffix, _CONTAINERS.get(codec or ""), ledger)
     elif one_file:
         result = Plan([_into_file(inputs[0], out, suffix)], [], False)
     else:
@@ -81,7 +86,9 @@ def _into_file(source: Path, target: Path, suffix: str | None) -> Job:
     return Job(source, target, FORMATS[target.suffix.lower()])
 
 
-def _into_folder(inputs: Iterable[Path], out: Path, suffix: str | None, ledger: Ledger) -> Plan:
+def _into_folder(
+    inputs: Iterable[Path], out: Path, suffix: str | None, video_suffix: str | None, ledger: Ledger
+) -> Plan:
     names: dict[Path, Path] = {}
     passed_over = []
     roots = list({path.resolve(): path for path in inputs}.values())
@@ -103,8 +110,8 @@ def _into_folder(inputs: Iterable[Path], out: Path, suffix: str | None, ledger: 
         raise JaxhazeError(f"found no images or videos in {', '.join(map(str, roots))}")
 
     def renamed(name: Path) -> Path:
-        ending = suffix or _STAND_INS.get(name.suffix.lower())
-        return name.with_suffix(ending) if ending and not _is_video(name) else name
+        ending = video_suffix if _is_video(name) else suffix or _STAND_INS.get(name.suffix.lower())
+        return name.with_suffix(ending) if ending and ending != name.suffix.lower() else name
 
     wanted = collections.Counter(str(renamed(name)).casefold() for name in names.values())
     jobs = []
@@ -112,7 +119,7 @@ def _into_folder(inputs: Iterable[Path], out: Path, suffix: str | None, ledger: 
         target = renamed(name)
         if wanted[str(target).casefold()] > 1 and target != name:
             target = target.with_stem(f"{name.stem}_{name.suffix[1:]}")
-        jobs.append(Job(source, out / target, FORMATS.get(target.suffix) if suffix or target != name else None))
+        jobs.append(Job(source, out / target, FORMATS.get(target.suffix.lower()) if suffix or target != name else None))
     return Plan(jobs, passed_over, True)
 
 

@@ -35,7 +35,7 @@ def atomically(path: Path, like: Path | None = None) -> Iterator[Path]:
     except OSError as error:
         if error.filename and _PREFIX not in str(error.filename):
             raise
-        raise OSError(error.errno, error.strerror or f"cannot be written ({error})", str(path)) from None
+        raise OSError(error.errno, error.strerror or "cannot be written whole; is the disk full?", str(path)) from None
     finally:
         if scratch:
             shutil.rmtree(scratch, ignore_errors=True)

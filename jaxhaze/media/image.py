@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import errno
+import struct
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
@@ -49,7 +51,10 @@ def _reader(path: Path) -> Iterator[ModuleType]:
     except MemoryError:
         raise JaxhazeError(f"{path} does not fit in this machine's memory") from None
     except Exception as error:  # decoders meet bad bytes with errors of every type
-        raise JaxhazeError(f"{path} is damaged or cut short ({' '.join(str(error).split())})") from None
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise JaxhazeError(f"cannot read {path} ({error.strerror})") from None
+        reason = "" if isinstance(error, struct.error | LookupError) else f" ({' '.join(str(error).split())})"
+        raise JaxhazeError(f"{path} is damaged or cut short{reason}") from None
 
 
 def _checked_size(reader: ModuleType, path: Path) -> tuple[int, int]:

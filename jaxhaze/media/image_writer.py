@@ -29,7 +29,9 @@ def encode_photo(file: BinaryIO, path: Path, photo: Photo, format: str, saving: 
     writer, left_out = formats.module(format, path), list(photo.lost)
     if format != photo.format:
         left_out += photo.native_names
-        photo = dataclasses.replace(photo, native=None, metadata=_without_attachments(photo.metadata))
+        photo = dataclasses.replace(
+            photo, native=None, metadata=photo.metadata._replace(xmp=xmp.without_clip(photo.metadata.xmp))
+        )
     if saving.strip_metadata:
         photo, left_out = dataclasses.replace(photo, metadata=_stripped(photo.metadata)), []
     left_out += [name for key, name in _NAMES.items() if getattr(photo.metadata, key) and key not in writer.HOLDS]
@@ -50,14 +52,6 @@ def encode_photo(file: BinaryIO, path: Path, photo: Photo, format: str, saving: 
 def _stripped(metadata: Metadata) -> Metadata:
     mark = exif.adobe_rgb_mark() if exif.says_adobe_rgb(metadata.exif) else None
     return Metadata(mark, xmp.only_projection(metadata.xmp), None, metadata.icc, metadata.cicp)
-
-
-def _without_attachments(metadata: Metadata) -> Metadata:
-    """So that a gallery does not look for a clip which stayed behind."""
-    packet = metadata.xmp
-    for name in ("Camera:MicroVideo", "Camera:MotionPhoto"):
-        packet = packet and xmp.with_value(packet, name, 0)
-    return metadata._replace(xmp=packet)
 
 
 def _in_colours_for(writer: ModuleType, photo: Photo, format: str) -> Photo:

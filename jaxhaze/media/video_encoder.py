@@ -24,14 +24,30 @@ _SPEEDS = {
     "vp8": {"deadline": "good", "cpu-used": "4", "b": "100M", "auto-alt-ref": "0"},
 }
 _PRORES_PROFILES = ("Proxy", "LT", "Standard", "HQ", "4444", "XQ")
-_COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
-_UNKNOWN_LEVEL = -99
+COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
+_UNKNOWN_LEVEL, _FULL_RANGE = -99, 2
+_IN_MPEG_TS = ("h264", "hevc", "mpeg2video", "mpeg4")
+_WITHOUT_FIELDS = ("hevc", "av1", "vp9", "vp8")
+
+# Side data that only a stream of the source's own codec inherits, and that which none does.
+_OF_THE_STREAM = {
+    "SPHERICAL": "the 360° projection",
+    "STEREO3D": "the stereo layout",
+    "ICC_PROFILE": "the colour profile",
+}
+_OF_THE_STREAM |= {"AMBIENT_VIEWING_ENVIRONMENT": "the ambient viewing environment"}
+_OF_HDR10 = {"MASTERING_DISPLAY_METADATA": "the mastering display", "CONTENT_LIGHT_LEVEL": "the light levels"}
+_OF_EACH_FRAME = {"DOVI_METADATA": "Dolby Vision", "DYNAMIC_HDR_PLUS": "HDR10+", "DYNAMIC_HDR_VIVID": "HDR Vivid"}
 
 
-def add_encoder(writer: Any, video: Any, frame: Any, shape: tuple[int, ...], options: VideoOptions) -> tuple[Any, bool]:
-    """For pictures of `shape`. Also returns whether the new stream has all of the old one's side data."""
+def add_encoder(
+    writer: Any, video: Any, frame: Any, shape: tuple[int, ...], options: VideoOptions
+) -> tuple[Any, list[str]]:
+    """For pictures of `shape`. Also returns the names of what the new stream lacks."""
     source, rate = video.codec_context, video.guessed_rate or Fraction(25)
     codec = _codec(writer, source.codec.canonical_name, options)
+    if frame.rotation and writer.format.name in ("mpegts", "avi") and writer.format.name != video.container.format.name:
+        raise Unsupported("has a rotation that the output's format cannot hold; keep its extension")
     # Only a template brings side data along. Dolby Vision's would promise what the new frames lack.
     is_twin = (
         codec == source.name and shape[:2] == (frame.height, frame.width) and "DOVI_METADATA" not in side_data(frame)
@@ -55,17 +71,35 @@ def add_encoder(writer: Any, video: Any, frame: Any, shape: tuple[int, ...], opt
     if frame.format.is_rgb and not context.format.is_rgb:
         context.colorspace = 1  # BT.709
     else:
-        for tag in _COLOUR_TAGS:
+        for tag in COLOUR_TAGS:
             setattr(context, tag, getattr(frame, tag))
+    if codec == "mjpeg":
+        context.color_range = _FULL_RANGE
     context.field_order = source.field_order
     if frame.interlaced_frame:
         context.flags |= Flags.interlaced_dct | Flags.interlaced_me if codec != "mjpeg" else 0
     if codec == "hevc" and writer.format.name in ("mp4", "mov", "ipod"):
         context.codec_tag = source.codec_tag if source.codec_tag == "hev1" else "hvc1"  # Apple's players need hvc1
+    if writer.format.name == "avi":  # it has no times for frames that are stored out of order
+        context.max_b_frames = 0
+        if is_twin and video.container.format.name == "avi" and source.codec_tag.isprintable():
+            context.codec_tag = source.codec_tag
     context.thread_count, context.thread_type = 0, "AUTO"
     context.options = _SPEEDS.get(codec, {}) | _quality(codec, source, context, options) | _hdr(codec, frame)
-    context.open()
-    return stream, is_twin
+    try:
+        context.open()
+    except av.FFmpegError:
+        picture = f"{shape[1]}×{shape[0]} in {context.pix_fmt} at {float(rate):g} frames a second"
+        raise Unsupported(f"cannot become {codec}, which does not take {picture}; choose another --codec") from None
+    return stream, _lost(codec, frame, context, is_twin)
+
+
+def _lost(codec: str, frame: Any, context: Any, is_twin: bool) -> list[str]:
+    names = _OF_EACH_FRAME | ({} if is_twin else _OF_THE_STREAM | ({} if codec in ("h264", "hevc") else _OF_HDR10))
+    lost = [names[kind] for kind in side_data(frame) if kind in names]
+    if (bits := context.format.components[0].bits) < frame.format.components[0].bits:
+        lost.append(f"the bits past {bits}")
+    return lost + ["the field order"] * (frame.interlaced_frame and codec in _WITHOUT_FIELDS)
 
 
 def is_deep(frame: Any) -> bool:
@@ -75,9 +109,11 @@ def is_deep(frame: Any) -> bool:
 def _codec(writer: Any, source: str, options: VideoOptions) -> str:
     wanted = [options.codec] if options.codec else [source, "h264", "vp9"]
     for codec in wanted:
-        if codec in ENCODERS and (ENCODERS[codec] in writer.supported_codecs or writer.format.name == "mpegts"):
+        if codec in ENCODERS and (
+            codec in _IN_MPEG_TS if writer.format.name == "mpegts" else ENCODERS[codec] in writer.supported_codecs
+        ):
             return codec
-    raise Unsupported(f"cannot become {wanted[0]} in a {writer.format.name} file; choose another ending")
+    raise Unsupported(f"cannot become {wanted[0]} in the output's format, {writer.format.name}; choose another ending")
 
 
 def _layout(codec: Any, frame: Any, shape: tuple[int, ...]) -> str:
@@ -115,13 +151,9 @@ def _quality(codec: str, source: Any, context: Any, options: VideoOptions) -> di
         profile = source.profile if is_known else "4444" if "444" in context.pix_fmt else "HQ"
         return {"profile": str(_PRORES_PROFILES.index(profile))}
     if codec == "dnxhd":
-        return {
-            "profile": "dnxhr_444"
-            if "422" not in context.pix_fmt
-            else "dnxhr_hqx"
-            if "10" in context.pix_fmt
-            else "dnxhr_hq"
-        }
+        usual = "DNXHR 444" if "422" not in context.pix_fmt else "DNXHR HQX" if "10" in context.pix_fmt else "DNXHR HQ"
+        profile = source.profile if (source.profile or "").startswith("DNXHR") else usual
+        return {"profile": profile.lower().replace(" ", "_")}
     if codec == "ffv1":
         return {}
     if codec not in _RATE_FACTORS:

@@ -12,45 +12,21 @@ from jaxhaze.media.photo import Unsupported
 from jaxhaze.media.video_options import VideoOptions
 
 # Containers only: a playlist with a video's name could make FFmpeg read other files and addresses.
-_READING = {"format_whitelist": "mov,matroska,avi,mpegts", "protocol_whitelist": "file"}
+_READING = {"format_whitelist": "mov,matroska,avi,mpegts", "protocol_whitelist": "file", "export_xmp": "1"}
 
 # PyAV 18, the last for Python 3.11, stops at a tag that is not UTF-8 unless told otherwise.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 
 # What a muxer writes about its own work, and the statistics of the old coding.
 _OWN_TAGS = {"major_brand", "minor_version", "compatible_brands", "encoder", "software", "vendor_id", "duration"}
-_OWN_TAGS |= {"bps", "number_of_frames", "number_of_bytes"}
+_OWN_TAGS |= {"xmp", "alpha_mode", "bps", "number_of_frames", "number_of_bytes"}
 
 # The tags that MP4 and MOV both have places for. Others need their table of free keys.
 _USUAL_TAGS = {"title", "artist", "album", "date", "comment", "genre", "copyright", "creation_time", "timecode"}
 
-# Side data that only a stream of the source's own codec inherits, and that which none does.
-_OF_THE_STREAM = {
-    "SPHERICAL": "the 360° projection",
-    "STEREO3D": "the stereo layout",
-    "ICC_PROFILE": "the colour profile",
-}
-_OF_THE_STREAM |= {"AMBIENT_VIEWING_ENVIRONMENT": "the ambient viewing environment"}
-_OF_HDR10 = {"MASTERING_DISPLAY_METADATA": "the mastering display", "CONTENT_LIGHT_LEVEL": "the light levels"}
-_OF_EACH_FRAME = {"DOVI_METADATA": "Dolby Vision", "DYNAMIC_HDR_PLUS": "HDR10+", "DYNAMIC_HDR_VIVID": "HDR Vivid"}
-
 
 def opened(path: Path) -> Any:
     return av.open(str(path.absolute()), container_options=_READING, **_ANY_TAGS)
-
-
-def ends_early(path: Path) -> bool:
-    """For Matroska, whose reader says so only in its log."""
-    level = av.logging.get_level()
-    av.logging.set_level(av.logging.ERROR)
-    av.logging.set_skip_repeated(False)
-    try:
-        with av.logging.Capture() as lines, opened(path) as reader:
-            for _ in reader.demux():
-                pass
-    finally:
-        av.logging.set_level(level)
-    return any("ended prematurely" in message for *_, message in lines)
 
 
 def side_data(frame: Any) -> dict[str, bytes]:
@@ -66,20 +42,20 @@ def muxer_options(reader: Any, target: Path) -> dict[str, str]:
 
 
 def add_streams(
-    reader: Any, writer: Any, video: Any, frame: Any, options: VideoOptions, add_encoder: Callable[[], tuple[Any, bool]]
+    reader: Any, writer: Any, video: Any, options: VideoOptions, add_encoder: Callable[[], tuple[Any, list[str]]]
 ) -> tuple[dict[int, Any], list[str]]:
     """The new streams by the old ones' indices and in their order, and the names of what has no place."""
-    outputs, left_out = {}, []
+    outputs, left_out = {}, ["XMP"] * ("xmp" in reader.metadata)
     for stream in reader.streams:
         if stream is video:
-            outputs[stream.index], is_twin = add_encoder()
-            in_frames = outputs[stream.index].codec_context.codec.canonical_name in ("h264", "hevc")
-            names = _OF_EACH_FRAME | ({} if is_twin else _OF_THE_STREAM | ({} if in_frames else _OF_HDR10))
-            left_out += [names[kind] for kind in side_data(frame) if kind in names]
+            outputs[stream.index], lost = add_encoder()
+            left_out += lost
         # Drones write their position into subtitles.
         elif stream.type == "audio" or not (options.strip_metadata or _is_rebuilt(stream)):
             if copy := _copied(stream, writer):
                 outputs[stream.index] = copy
+            elif stream.disposition & Disposition.attached_pic:
+                left_out.append("the cover picture")
             else:
                 left_out.append(f"the {stream.type} track {stream.metadata.get('handler_name') or stream.index}")
     for index, output in outputs.items():
@@ -124,7 +100,7 @@ def _copied(stream: Any, writer: Any) -> Any:
     try:
         return writer.add_stream_from_template(stream, opaque=True)
     except ValueError:
-        raise Unsupported(f"has {kind} that the output's format cannot hold; keep its extension") from None
+        raise Unsupported(f"has a track of {kind} that the output's format cannot hold; keep its extension") from None
 
 
 def _carried(found: dict[str, str], options: VideoOptions | None = None) -> dict[str, str]:

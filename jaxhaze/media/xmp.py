@@ -18,6 +18,11 @@ def with_value(packet: bytes, name: str, new: object) -> bytes:
     return re.sub(_pattern(name), lambda match: match[1] + str(new).encode(), packet)
 
 
+def without_clip(packet: bytes | None) -> bytes | None:
+    """So that a gallery does not look for a motion photo's clip which stayed behind."""
+    return packet and with_value(with_value(packet, "Camera:MicroVideo", 0), "Camera:MotionPhoto", 0)
+
+
 def wraps_around(packet: bytes | None) -> bool:
     """Whether it marks a panorama whose left and right edges meet."""
     full, shown = (value(packet, f"GPano:{name}WidthPixels") for name in ("FullPano", "CroppedAreaImage"))

@@ -24,7 +24,7 @@ def size(path: Path) -> tuple[int, int]:
 
 
 def read(path: Path) -> Photo:
-    """`native` is the chroma subsampling."""
+    """`native` is the chroma subsampling and the bit depth."""
     file = heif.opened(path)
     (metadata, lost), bits = heif.metadata_of(file), file.info["bit_depth"]
     with AvifImageFile(path) as image:
@@ -35,21 +35,22 @@ def read(path: Path) -> Photo:
     pixels = imagecodecs.avif_decode(path.read_bytes())
     if bits > 8:
         pixels = from_unit(pixels / np.float32(2**bits - 1), np.uint16)
-    return Photo(pixels, "avif", metadata, native=file.info.get("chroma"), lost=lost, orientation=turned)
+    return Photo(pixels, "avif", metadata, native=(file.info.get("chroma"), bits), lost=lost, orientation=turned)
 
 
 def write(file: BinaryIO, photo: Photo, saving: Saving) -> list[str]:
     pixels, metadata, quality = photo.pixels, photo.metadata, saving.quality or _QUALITY
-    chroma = "400" if pixels.shape[2] == 1 else str(photo.native or 444)
+    subsampling, bits = photo.native or (444, 10)
+    chroma = "400" if pixels.shape[2] == 1 else str(subsampling or 444)
     deep, blocks = pixels.itemsize > 1, {"EXIF": metadata.exif, "XMP": metadata.xmp}
     needs_cicp = Encoding.from_cicp(*metadata.cicp) == photo.encoding != SRGB if metadata.cicp else False
     if (needs_cicp and (photo.encoding.is_hdr or not metadata.icc)) or (
         deep and not any((*blocks.values(), metadata.icc))
     ):
         primaries, transfer = metadata.cicp or (1, 13)
-        pixels = ((pixels.astype(np.uint32) * 1023 + 32767) // 65535).astype(np.uint16) if deep else pixels
+        pixels = ((pixels.astype(np.uint32) * (2**bits - 1) + 32767) // 65535).astype(np.uint16) if deep else pixels
         colours: Any = dict(primaries=primaries, transfer=transfer, matrix=9 if primaries == 9 else 6)
-        layout: Any = dict(bitspersample=10 if deep else 8, pixelformat=f"yuv{chroma}")
+        layout: Any = dict(bitspersample=bits if deep else 8, pixelformat=f"yuv{chroma}")
         file.write(imagecodecs.avif_encode(np.ascontiguousarray(pixels), quality, speed=_SPEED, **layout, **colours))
         return [name for name, block in blocks.items() if block]
     pillow.from_pixels(convert(pixels, np.uint8)).save(

@@ -12,7 +12,7 @@ import pylibjxl
 from jaxhaze.media.photo import SEVERAL_FRAMES, Metadata, Photo, Saving, Unsupported
 from jaxhaze.media.pixels import from_unit
 
-HOLDS = {"grey", "grey with alpha", "alpha", "exif", "xmp", "icc"}
+HOLDS = {"grey", "alpha", "exif", "xmp", "icc"}
 
 _QUALITY = 90
 _SIGNATURE = b"\0\0\0\x0cJXL \r\n\x87\n"

@@ -31,6 +31,8 @@ _STORAGE |= {332, 333, 334, *range(338, 342), 347, 400, *range(512, 533), 32995,
 _LOSSLESS = {1: None, 5: "lzw", 32773: "packbits", 50000: "zstd", 34925: "lzma"}
 _PHOTOMETRIC = tifffile.PHOTOMETRIC
 
+_SIGNED_WHITE = 2**15 - 1
+
 # A classic TIFF ends at 4 GiB, and compression can make noise a little larger.
 _CLASSIC_BYTES = 3 * 2**30
 
@@ -149,7 +151,7 @@ def _is_plain(page: Any) -> bool:
 
 
 def _samples(page: Any) -> Pixels:
-    if page.dtype is None or page.dtype.name not in ("uint8", "uint16", "float16", "float32", "float64"):
+    if page.dtype is None or page.dtype.name not in ("uint8", "uint16", "int16", "float16", "float32", "float64"):
         raise Unsupported(f"has samples of {page.dtype}, which is not a photo's layout")
     samples = page.asarray(squeeze=False)
     samples = np.moveaxis(samples[:, 0], 0, -1).reshape(page.imagelength, page.imagewidth, -1)
@@ -182,11 +184,18 @@ def _with_roles(page: Any, photo: Photo) -> Photo:
     if len(bands):
         native = native._replace(bands=samples[..., bands])
         pixels = samples[..., [*colours, *([] if alpha_at is None else [alpha_at])]]
+    scale = _SIGNED_WHITE if samples.dtype.kind == "i" else 1
+    if scale != 1:  # as floats, whose values below 0 pass through
+        pixels = pixels / np.float32(scale)
     if tifffile.EXTRASAMPLE.ASSOCALPHA in roles:
         pixels = _unpremultiplied(pixels)
     if (nodata := page.tags.valueof(_NODATA)) is not None:
         value, (colour, alpha) = float(nodata), colour_and_alpha(pixels)
-        gaps = np.isnan(colour) if np.isnan(value) else colour == value
+        gaps = (
+            np.isnan(colour)
+            if np.isnan(value)
+            else colour == (value if scale == 1 else np.float32(value) / np.float32(scale))
+        )
         native, shown = native._replace(nodata=(value, gaps)), ~gaps.all(-1, keepdims=True)
         pixels = np.dstack([colour, shown * (from_unit(np.ones(1), pixels.dtype) if alpha is None else alpha)])
     # Only linear light goes far past 1. Other floats without a profile are taken as sRGB, as arrays are.
@@ -204,11 +213,13 @@ def _unpremultiplied(pixels: Pixels) -> Pixels:
 
 def _all_samples(pixels: Pixels, native: Native) -> tuple[Pixels, list[int]]:
     """The inverse of `_with_roles`, with the role of each sample that is not the photometric's own."""
+    if native.dtype == np.int16:
+        pixels = np.rint(pixels * _SIGNED_WHITE).clip(-_SIGNED_WHITE - 1, _SIGNED_WHITE)
     colour, alpha = colour_and_alpha(pixels.astype(native.dtype or pixels.dtype, copy=False))
     if native.nodata:
         value, gaps = native.nodata
-        if colour.dtype.kind == "u":  # a pixel that dehazing has made black must not become a gap
-            colour = np.where(colour == value, value - 1 if value else 1, colour).astype(colour.dtype)
+        if colour.dtype.kind != "f":  # a pixel that dehazing has made black must not become a gap
+            colour = np.where(colour == value, value - 1 if value > 0 else value + 1, colour).astype(colour.dtype)
         colour = np.where(gaps, value, colour).astype(colour.dtype)
     parts = [(colour, [0] * (colour.shape[2] - 1) if native.photometric else [])]
     if native.bands is not None:
