@@ -19,18 +19,18 @@ ATMOSPHERES = dict(
     clear_room=dict(NO_HAZE, weight=5, scenes="indoor", black=(-0.16, 0.03)),
     clear_land=dict(
         NO_HAZE,
-        weight=9,
+        weight=8,
         scenes="outdoor",
         window=(0.45, 1.0),
         levels=(0.0, 0.8),
-        black=(-0.16, 0.02),
+        black=(-0.1, 0.02),
         gloom=(0.0, 0.25),
         warmth=(-0.4, 0.15),
         ambience=(0.0, 0.6),
     ),
     overcast=dict(
         NO_HAZE,
-        weight=14,
+        weight=16,
         scenes="outdoor",
         levels=(0.0, 0.7),
         saturation=(0.3, 0.8),
@@ -39,11 +39,11 @@ ATMOSPHERES = dict(
         warmth=(-0.35, 0.05),
         ambience=(0.0, 0.7),
     ),
-    close_up=dict(NO_HAZE, weight=6, window=(0.15, 0.6), palest_of=3, saturation=(0.5, 1.2), black=(-0.12, 0.0)),
+    close_up=dict(NO_HAZE, weight=6, window=(0.15, 0.6), palest_of=3, saturation=(0.5, 1.2), black=(-0.08, 0.0)),
     # The scattering model alone, as in synthetic benchmarks. A light above 1 is clipped, so most of it is white.
-    textbook_room=dict(weight=26, scenes="indoor", density=(0.4, 2.0), light=(0.72, 1.7), recolour=0.3),
+    textbook_room=dict(weight=28, scenes="indoor", density=(0.4, 2.0), light=(0.72, 1.7), recolour=0.3),
     textbook_land=dict(
-        LAND, weight=17, density=(0.3, 1.3), horizon=(0.5, 1.0), flatten=(0.15, 0.8), light=(0.78, 1.02)
+        LAND, weight=23, density=(0.25, 1.3), horizon=(0.5, 1.0), flatten=(0.15, 0.8), light=(0.78, 1.02)
     ),
     # Fog that hides the distance, often behind a clear foreground.
     fog=dict(
@@ -80,25 +80,25 @@ ATMOSPHERES = dict(
     # Patchy haze close to the camera, outdoors and indoors.
     mist=dict(
         CAMERA,
-        weight=13,
+        weight=20,
         scenes="outdoor",
         window=(0.45, 1.0),
         saturation=(0.4, 1.0),
         density=(0.7, 2.8),
         flatten=(0.5, 1.0),
-        patchiness=(0.1, 0.65),
+        patchiness=(0.2, 0.7),
         dispersion=(0.0, 0.25),
-        warmth=(-0.55, 0.05),
+        warmth=(-0.6, 0.0),
         cyan=(0.0, 0.08),
         unevenness=(0.0, 0.12),
         cast=(0.0, 0.25),
         ambience=(0.0, 0.4),
-        gloom=(0.0, 0.55),
-        black=(-0.1, 0.02),
+        gloom=(0.15, 0.6),
+        black=(-0.06, 0.02),
     ),
     smoke=dict(
         CAMERA,
-        weight=11,
+        weight=13,
         scenes="indoor",
         density=(0.4, 1.8),
         flatten=(0.5, 1.0),

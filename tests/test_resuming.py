@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import types
 from pathlib import Path
 
 import pytest
@@ -116,6 +117,18 @@ def test_an_older_run_is_told_which_of_its_settings_have_changed(scenes, run):
     saved.write_text(saved.read_text().replace('"metres": null', '"metres": null, "reach": 0.2'))
     status, _, err = run("train", saved, "--data", scenes, "--workdir", "old")
     assert status == 0 and "started before reach changed" in err
+
+
+def test_a_disk_that_fills_stops_the_run_with_one_line_and_it_goes_on_later(finished, command, run, tmp_path):
+    def usage(_):
+        is_full = (tmp_path / "run/checkpoints/4").exists()
+        return types.SimpleNamespace(free=0 if is_full else 2**40)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(shutil, "disk_usage", usage)
+        status, _, err = run(*command)
+    assert status == 1 and err.splitlines()[-1].endswith("No space left on device") and "Traceback" not in err
+    assert "Resuming first from step 4" in run(*command)[2] and distance(tmp_path / "run", finished) == 0
 
 
 def test_a_folder_of_other_things_is_not_taken_over(finished, scenes, refused):

@@ -28,7 +28,10 @@ def prepare(data: PathName, name: str, data_dir: str | None = None, *, disparity
     builder = named(records, data_dir=data_dir, file_format="array_record")
     if builder.is_prepared():
         raise JaxhazeError(f"{builder.data_dir} exists; remove it or choose another name")
-    builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+    try:
+        builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+    except RuntimeError as error:  # ArrayRecord's, for every failure of the disk
+        raise JaxhazeError(f"cannot write {builder.data_dir} ({str(error).partition(';')[0]})") from None
     return builder.data_dir
 
 

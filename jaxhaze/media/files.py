@@ -1,6 +1,8 @@
 """Finding files, and refusing to write over those that matter."""
 
+import errno
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -33,6 +35,12 @@ def visible_files(root: Path, skip: Path | None = None) -> Iterator[str]:
 
 def is_remote(path: PathName) -> bool:
     return "://" in str(path)
+
+
+def require_space(folder: PathName, size: int = 0) -> None:
+    """For libraries that meet a full disk in threads of their own, with a traceback from each."""
+    if not is_remote(folder) and shutil.disk_usage(folder).free < size + 2**20:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), os.fspath(folder))
 
 
 def refuse_existing(path: Path, overwrite: bool) -> None:

@@ -7,6 +7,8 @@ from etils import epath
 
 from jaxhaze.arrays import Tree
 from jaxhaze.errors import JaxhazeError
+from jaxhaze.media.files import require_space
+from jaxhaze.training import hosts
 from jaxhaze.weights.file import check_tensors
 
 
@@ -25,7 +27,12 @@ class Checkpoints:
 
     def save(self, step: int, state: Tree) -> None:
         arrays = {name: np.asarray(leaf) for name, leaf in _named(state).items()}
-        self._manager.save(step, args=ocp.args.StandardSave(arrays))
+        with hosts.together():
+            require_space(self._manager.directory, sum(x.nbytes for x in arrays.values()))
+        try:
+            self._manager.save(step, args=ocp.args.StandardSave(arrays))
+        except ValueError as error:  # TensorStore's, for every failure of the disk
+            raise JaxhazeError(f"cannot save in {self._manager.directory} ({str(error)[:200]})") from error
 
     def restore(self, step: int, like: Tree) -> Tree:
         expected = _named(like)

@@ -10,7 +10,7 @@ from tensorboardX import SummaryWriter
 from tqdm.auto import tqdm
 
 from jaxhaze.arrays import Pixels
-from jaxhaze.media.files import is_remote
+from jaxhaze.media.files import is_remote, require_space
 from jaxhaze.training.workdir import publish
 
 logger = logging.getLogger(__name__)
@@ -38,6 +38,7 @@ class FolderJournal(Journal):
         lines = self._path.read_text().splitlines(keepends=True) if first_step and self._path.exists() else []
         self._lines = [line for line in lines if line.endswith("\n") and json.loads(line)["step"] <= first_step]
         publish(self._path, "".join(self._lines).encode())
+        require_space(folder)
         self._board = SummaryWriter(str(folder / "tensorboard"), purge_step=first_step + 1 if first_step else 0)
         self._bar = tqdm(initial=first_step, total=last_step, unit="step", disable=None, dynamic_ncols=True)
         self._start_interval()
@@ -63,6 +64,7 @@ class FolderJournal(Journal):
             logger.info("%s, step %d of %d: loss %.4f, %s left", stage, step, self._last_step, values["loss"], left)
 
     def validation(self, step: int, stage: str, scores: Mapping[str, float], sheet: Pixels) -> None:
+        require_space(self._path.parent, sheet.size)
         self._board.add_image(f"{stage}/pictures", sheet, step, dataformats="HWC")
         self._write(step, stage, "validation", scores)
         logger.info("%s, step %d: validation %s", stage, step, ", ".join(f"{k} {v:.4g}" for k, v in scores.items()))
@@ -78,6 +80,7 @@ class FolderJournal(Journal):
         self._board.close()
 
     def _write(self, step: int, stage: str, kind: str, values: Mapping[str, float]) -> None:
+        require_space(self._path.parent)
         for name, value in values.items():
             self._board.add_scalar(f"{stage}/{kind}/{name}", value, step)
         line = json.dumps({"step": step, "stage": stage, "kind": kind, **values}) + "\n"

@@ -56,7 +56,11 @@ def claim(folder: epath.Path, config: Mapping[str, Any], inputs: Mapping[str, in
 def publish(path: epath.Path, content: bytes) -> None:
     """Replaces a file in one move, locally or in a bucket."""
     partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(content)
+    try:
+        partial.write_bytes(content)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
     partial.replace(path)
 
 
