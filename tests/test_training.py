@@ -150,7 +150,7 @@ def test_every_preset_resolves_and_scales(name):
         ("ipudn_lite --set stages.main.optimizer.rate=1", "unknown config key stages.main.optimizer.rate"),
         ("ipudn_lite --set model.depth=1", "unknown config key model.depth"),
         ("ipudn_lite --set stages.main.batch=many", "stages.main.batch"),
-        ("ipudn_lite --set stages.main.accumulate=3", "must be a multiple of"),
+        ("ipudn_lite --set stages.main.accumulate=5", "must be a multiple of"),
         ("ipudn_lite --set stages.main.losses.image_l3=1", "unknown term image_l3"),
         ("ipudn_lite --set stages.main.learns.head=1", "no part head"),
         ("ipudn_lite --set seed", "KEY=VALUE"),
