@@ -3,7 +3,8 @@
     jaxhaze train ipudn_lite --data SCENES --data PHOTOS --workdir DIR
 
 SCENES are clear pictures with depth, and PHOTOS are real hazy ones with disparity. It also runs on SCENES alone.
-Cost: about ten hours on two CPU cores. The model card has the data, the scores, and how the bundled weights were run.
+Cost: an estimated 10 to 20 hours on two CPU cores. It has not been run to the end: the model card says how the bundled
+weights were made, and has their data and scores.
 """
 
 from ml_collections import ConfigDict

@@ -40,14 +40,15 @@ def fit_labels(hazy: Pixels, disparity: Pixels) -> dict[str, np.ndarray]:
     by_prior = _explaining(ndimage.grey_opening(dark, (19, 19, 1)))
     transmission = by_distance + 0.45 * (1 - by_distance**2) * (by_prior - by_distance)
 
-    grey, blackening = photo.mean(-1, keepdims=True) / light.mean(), (1 - dark) / 0.97
-    transmission = np.maximum(_guided(np.maximum(transmission, blackening), (grey + dark) / 2), blackening).clip(
-        _FLOOR, 1
-    )
-    # What is brighter than the light would turn into a glow.
-    sky = np.maximum(
-        _flat_sky(grey, unlike_light), _blur(((relative.mean(-1, keepdims=True) - 0.99) / 0.05).clip(0, 1), 1)
-    )
+    # Below this, a pixel would turn black.
+    least = (1 - dark) / 0.97
+    grey = photo.mean(-1, keepdims=True) / light.mean()
+    transmission = _guided(np.maximum(transmission, least), (grey + dark) / 2)
+    transmission = np.maximum(transmission, least).clip(_FLOOR, 1)
+
+    # What is brighter than the light would turn into a glow, so it is spared as the sky is.
+    brighter = _blur(((relative.mean(-1, keepdims=True) - 0.99) / 0.05).clip(0, 1), 1)
+    sky = np.maximum(_flat_sky(grey, unlike_light), brighter)
     transmission = 1 / ((1 - sky) / transmission + sky / np.maximum(transmission, _SKY_FLOOR))
     return {"transmission": transmission.clip(_FLOOR, 1).astype(np.float32), "light": light.astype(np.float32)}
 

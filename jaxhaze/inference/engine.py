@@ -83,10 +83,8 @@ class Engine:
     ) -> tuple[Array, tuple[Array, Array] | None, Array | None]:
         """The stored pixels, the haze, and a sum that shows any NaN, which storing would turn to black."""
         result = self.module.bind(variables).restore(conversion.to_rgb(tile), estimate, window)
-        haze = (
-            result.transmission.mean(-1, keepdims=True).clip(0, 1),
-            jnp.broadcast_to(result.light, result.image.shape),
-        )
+        transmission = result.transmission.mean(-1, keepdims=True).clip(0, 1)
+        haze = transmission, jnp.broadcast_to(result.light, result.image.shape)
         # Without weights, a finite estimate gives a finite picture.
         total = result.image.sum() if variables else None
         return conversion.to_stored(result.image, tile), haze if with_haze else None, total

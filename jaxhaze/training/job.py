@@ -68,9 +68,8 @@ class Job:
             vgg, vgg_variables = imagenet.load_vgg(config.perceptual.weights, config.perceptual.layers)
         parts = tuple(sorted(shapes["params"]))
         trainers = {name: Trainer(model, config, config.stages[name], parts, vgg) for name in config.recipe}
-        return cls(
-            config, training, held_out, [first for (first, *_), _ in splits], trainers, shapes, vgg_variables, earlier
-        )
+        samples = [records[0] for records, _ in splits]
+        return cls(config, training, held_out, samples, trainers, shapes, vgg_variables, earlier)
 
     @property
     def steps(self) -> int:
