@@ -253,7 +253,7 @@ def test_hdr_video_gets_the_result_of_the_same_scene_in_sdr(through, lite, hazy,
 
 @pytest.mark.parametrize("name", ["a.mkv", "a.avi"])
 def test_a_video_that_lacks_only_its_last_frames_is_cut_short(refused, ffmpeg, name):
-    ffmpeg("-f", "lavfi", "-i", "testsrc2=s=64x64:d=8,noise=alls=30:allf=t", "-c:v", "mjpeg", name)
+    ffmpeg("-f", "lavfi", "-i", "testsrc2=s=64x64:r=1:d=8,noise=alls=30:allf=t", "-c:v", "mjpeg", name)
     Path(name).write_bytes(Path(name).read_bytes()[: Path(name).stat().st_size * 96 // 100])
     assert "cut short" in refused("dehaze", name, "-o", "b.mkv")
 
