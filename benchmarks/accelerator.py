@@ -2,18 +2,19 @@
 
 For each model it checks inference against the CPU's result, then times the real train step and input pipeline in
 float32 and bfloat16. Where PyTorch is installed, it times IPUDN's loop beside a twin. It needs no data and no download.
+Everything is compiled side by side first, and then timed one at a time.
 On a CPU, where compiling is slow, the models are cut to one layer of each kind and the crops are small.
 """
 
 import contextlib
 import importlib.util
 import os
-import resource
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +28,7 @@ from jaxhaze.data import workers
 from jaxhaze.inference.engines.compiling import compiled
 from jaxhaze.models.ipudn import Estimate
 from jaxhaze.training import presets
-from jaxhaze.training.feeding import feeding
+from jaxhaze.training.feeding import Feed, feeding
 from jaxhaze.training.job import Job
 from jaxhaze.training.state import replicated
 from jaxhaze.weights.file import flatten, shapes_of, unflatten
@@ -37,13 +38,14 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 # Each preset's stage, its batch for a device, and what shrinks it for a CPU.
 STAGES = {
-    "ipudn_lite": ("main", 64, dict(widths=(8, 8), attention_layers=1, steps=1, imagenet=False, size=32)),
+    "ipudn_lite": ("main", 128, dict(widths=(8, 8), attention_layers=1, steps=1, imagenet=False, size=32)),
     "ipudn": ("loop", 8, dict(dense_layers=(1, 1, 1), residual_blocks=1, steps=1, size=64, light_width=8)),
     "dcpdn": ("refinement", 4, dict(dense_layers=(1, 1, 1), light_size=256)),
     "gunet": ("main", 16, dict(blocks=1, levels=1)),
     "dllf": ("main", 2, dict(layers=(1, 1, 1, 1, 1), vgg_width=8, size=32, steps=1)),
 }
-SECONDS = 1 if cpu.in_use() else 4
+SECONDS = 1 if cpu.in_use() else 3
+DTYPES = ("float32", "bfloat16")
 PHOTO = np.asarray(Image.open(Path(__file__).parents[1] / "docs/example.jpg"))
 
 
@@ -78,9 +80,9 @@ def job_for(preset: str, dtype: str) -> Job:
     return Job.prepare(presets.resolve(jaxhaze.get_config(preset), changes), examples(preset), steps=10**6)
 
 
-def error_against_cpu(job: Job, variables: Any) -> float:
+def error_against_cpu(job: Job) -> float:
     """In 8-bit levels. On a CPU it compares the operations that accelerators get with those that it gets itself."""
-    network = models.as_network(models.build(job.config.model))
+    network, variables = job.spans[0].trainer.network, random_variables(job.config.model)
     image = PHOTO[None, ::12, ::12][:, :64, :64].astype(np.float32) / 255
     inputs = [image + x if x.ndim > 1 else x for x in map(np.asarray, network.blank_inputs(64))]
     with cpu.standard_operations():
@@ -90,36 +92,45 @@ def error_against_cpu(job: Job, variables: Any) -> float:
     return 255 * float(np.abs(np.clip(found, 0, 1) - np.clip(expected, 0, 1)).max())
 
 
-def training(job: Job, variables: Any) -> str:
-    (span,) = job.spans
-    trainer, flags = span.trainer, np.zeros(jax.local_device_count(), np.int32)
-    state = replicated(jax.jit(trainer.start)(variables))
-    with (
-        feeding(job.data.training, job.config.data.workers) as feed,
-        contextlib.closing(feed.batches("", trainer, 0)) as batches,
-    ):
-        batch, start = next(batches), time.perf_counter()
-        state, report = jax.block_until_ready(trainer.mapped_step(state, None, batch, flags))
-        compiling, start, steps, waited = time.perf_counter() - start, time.perf_counter(), 0, 0.0
-        while time.perf_counter() < start + SECONDS:
-            asked = time.perf_counter()
-            batch, before = next(batches), report
-            waited, steps = waited + time.perf_counter() - asked, steps + 1
-            state, report = trainer.mapped_step(state, None, batch, flags)
-            jax.block_until_ready(before)
-        loss, seconds = float(report["loss"]), time.perf_counter() - start
-    if not np.isfinite(loss):
-        raise SystemExit(f"the loss of {job.config.model['name']} is not finite")
-    stats = jax.local_devices()[0].memory_stats()
-    peak = stats["peak_bytes_in_use"] if stats else 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return (
-        f"{steps * trainer.stage.batch / seconds:.0f} images/s of {trainer.stage.size} px, "
-        f"input wait {waited / seconds:.0%}, compiled in {compiling:.0f} s, peak so far {peak / 2**30:.1f} GiB"
+class Step(NamedTuple):
+    compiled: Any
+    state: Any
+    flags: np.ndarray
+    compile_seconds: float
+
+
+def compiled_step(job: Job) -> Step:
+    trainer, flags = job.spans[0].trainer, np.zeros(jax.local_device_count(), np.int32)
+    state = replicated(jax.jit(trainer.start)(random_variables(job.config.model)))
+    batch, start = next(Feed(job.data.training, 0).batches("", trainer, 0)), time.perf_counter()
+    return Step(
+        trainer.mapped_step.lower(state, None, batch, flags).compile(), state, flags, time.perf_counter() - start
     )
 
 
-def beside_pytorch() -> None:
-    """One step of Adam on the full-size loop. Both get the same weights, and their best settings for the device."""
+def training(job: Job, step: Step, batches: Iterator[Any]) -> str:
+    stage = job.spans[0].trainer.stage
+    state, report = jax.block_until_ready(step.compiled(step.state, None, next(batches), step.flags))
+    start, steps, waited = time.perf_counter(), 0, 0.0
+    while time.perf_counter() < start + SECONDS:
+        asked = time.perf_counter()
+        batch, before = next(batches), report
+        waited, steps = waited + time.perf_counter() - asked, steps + 1
+        state, report = step.compiled(state, None, batch, step.flags)
+        jax.block_until_ready(before)
+    loss, seconds = float(report["loss"]), time.perf_counter() - start
+    if not np.isfinite(loss):
+        raise SystemExit(f"the loss of {job.config.model['name']} is not finite")
+    sizes = step.compiled.memory_analysis()
+    return (
+        f"{steps * stage.batch / seconds:.0f} images/s in batches of {stage.batch}×{stage.size}×{stage.size}, "
+        f"input wait {waited / seconds:.0%}, compiled in {step.compile_seconds:.0f} s, "
+        f"{(sizes.temp_size_in_bytes + sizes.argument_size_in_bytes) / 2**30:.1f} GiB"
+    )
+
+
+def loop_steps() -> tuple[str, list[Callable[[], float]]]:
+    """One step of Adam on IPUDN's full-size loop: ours, then the twin's in each memory format."""
     import torch
     from torch_twin import Loop
 
@@ -139,28 +150,37 @@ def beside_pytorch() -> None:
         updates, state = adam.update(gradients, state)
         return value, optax.apply_updates(params, updates), state
 
-    jitted, arguments = (
-        jax.jit(step, compiler_options=cpu.compiler_options()),
-        jax.device_put((params, adam.init(params), *given)),
-    )
+    def twin_step(layout: torch.memory_format) -> Callable[[], float]:
+        place = dict(device="cuda" if on_gpu else "cpu", memory_format=layout)
+        twin = Loop(flatten(params), module.steps).to(**place)
+        tensors = [torch.tensor(x.transpose(0, 3, 1, 2).copy()).to(**place) for x in given]
+        optimizer = torch.optim.Adam(twin.parameters(), 1e-4)
+
+        def torch_step() -> float:
+            optimizer.zero_grad()
+            value = (twin(*tensors) - tensors[0] ** 2).abs().mean()
+            value.backward()
+            optimizer.step()
+            return value.item()
+
+        return torch_step
+
     torch.backends.cudnn.benchmark = True
-    twin = Loop(flatten(params), module.steps).to("cuda" if on_gpu else "cpu")
-    tensors = [torch.tensor(x).permute(0, 3, 1, 2).contiguous().to("cuda" if on_gpu else "cpu") for x in given]
-    optimizer = torch.optim.Adam(twin.parameters(), 1e-4)
+    arguments = jax.device_put((params, adam.init(params), *given))
+    ours = jax.jit(step, compiler_options=cpu.compiler_options()).lower(*arguments).compile()
+    twins = map(twin_step, (torch.contiguous_format, torch.channels_last))
+    return f"{batch}×{side}×{side}", [lambda: float(jax.block_until_ready(ours(*arguments))[0]), *twins]
 
-    def torch_step() -> float:
-        optimizer.zero_grad()
-        value = (twin(*tensors) - tensors[0] ** 2).abs().mean()
-        value.backward()
-        optimizer.step()
-        return value.item()
 
-    steps: list[Callable[[], float]] = [lambda: float(jax.block_until_ready(jitted(*arguments))[0]), torch_step]
-    ours, theirs = (each() for each in steps)
-    if abs(ours / theirs - 1) > 0.01:
-        raise SystemExit(f"the twin's loss is {theirs:.5f} and ours {ours:.5f}")
-    ours, theirs = np.median([[timed(each) for each in steps] for _ in range(9 if on_gpu else 3)], 0)
-    print(f"IPUDN's loop at {batch}×{side}×{side}: {ours:.3f} s, and {theirs:.3f} s in PyTorch: {ours / theirs:.2f}×")
+def beside_pytorch(shape: str, steps: list[Callable[[], float]]) -> str:
+    ours, *theirs = (each() for each in steps)
+    if not np.allclose(theirs, ours, rtol=0.01):
+        raise SystemExit(f"the twin's losses are {theirs} and ours {ours}")
+    ours, plain, last = np.median([[timed(each) for each in steps] for _ in range(3 if cpu.in_use() else 9)], 0)
+    return (
+        f"IPUDN's loop at {shape}: {ours:.3f} s, which is {ours / plain:.2f} times PyTorch's {plain:.3f} s, "
+        f"and {ours / last:.2f} times its {last:.3f} s with channels last"
+    )
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -171,18 +191,27 @@ def timed(work: Callable[[], object]) -> float:
 
 def main(wanted: list[str]) -> None:
     print(f"{jax.device_count()} × {jax.devices()[0].device_kind}, jax {jax.__version__}")
-    errors = []
-    for preset in [name for name in STAGES if name in wanted]:
-        for dtype in ("float32", "bfloat16"):
-            job = job_for(preset, dtype)
-            variables = random_variables(job.config.model)
-            if dtype == "float32":
-                errors.append(error_against_cpu(job, variables))
-                print(f"{preset}: within {errors[-1]:.2f} levels of the CPU's result")
-            print(f"{preset}, {dtype}: {training(job, variables)}", flush=True)
-    if "twin" in wanted and importlib.util.find_spec("torch"):
-        beside_pytorch()
-    if not all(error <= 1 for error in errors):
+    chosen, has_twin = (
+        [name for name in STAGES if name in wanted],
+        "twin" in wanted and importlib.util.find_spec("torch"),
+    )
+    jobs = {(preset, dtype): job_for(preset, dtype) for preset in chosen for dtype in DTYPES}
+    with ThreadPoolExecutor(1 + workers.spare_cores()) as pool:
+        steps = {key: pool.submit(compiled_step, job) for key, job in jobs.items()}
+        twin = pool.submit(loop_steps) if has_twin else None
+        errors = {preset: pool.submit(error_against_cpu, jobs[preset, "float32"]) for preset in chosen}
+    for preset in chosen:
+        print(f"{preset}: within {errors[preset].result():.2f} levels of the CPU's result")
+        job = jobs[preset, "float32"]
+        with (
+            feeding(job.data.training, job.config.data.workers) as feed,
+            contextlib.closing(feed.batches("", job.spans[0].trainer, 0)) as batches,
+        ):
+            for dtype in DTYPES:
+                print(f"{preset}, {dtype}: {training(job, steps[preset, dtype].result(), batches)}", flush=True)
+    if twin:
+        print(beside_pytorch(*twin.result()))
+    if not all(error.result() <= 1 for error in errors.values()):
         raise SystemExit("a model is more than one level from the CPU's result")
 
 

@@ -52,7 +52,7 @@ def throughput(scenes: str) -> None:
         config = presets.resolve(jaxhaze.get_config(preset))
         size = config.stages[config.recipe[0]].size
         batches, start = pipeline.batches(examples(records, config.data, size, 0), 0, 100, 32, 1), time.process_time()
-        count = sum(len(batch["scene"]) for batch in batches)
+        count = sum(len(batch["crop"]) for batch in batches)
         print(f"{preset}: {count / (time.process_time() - start):.0f} crops of {size}×{size} a second of CPU time")
 
 

@@ -11,6 +11,7 @@ from helpers import examples, psnr
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from skimage.transform import resize
 
 import jaxhaze
 from jaxhaze.data import pipeline
@@ -66,10 +67,21 @@ def test_photos_get_their_share_of_a_mixture_and_obey_the_scattering_model(photo
     records = [record for source in (scenes, photos, tmp_path / "pairs") for record in open_data(source)]
     settings = pipeline.DataSettings(real_share=0.4, augment=dict(window=(0.6, 1), recolour=1))
     batch = next(pipeline.batches(examples(records, settings, 32, 0), 0, 1, 100, 1))
-    real = np.ptp(batch["light"], axis=(1, 2)).any(-1)
-    assert (real.sum(), batch["is_scene"].sum()) == pytest.approx((40, 30), abs=1)
     hazy, clear, transmission, light = map(rendered(batch).get, ("hazy", "clear", "transmission", "light"))
+    real = np.ptp(light, axis=(1, 2)).any(-1)
+    assert (real.sum(), batch["is_scene"].sum()) == pytest.approx((40, 30), abs=1)
     assert np.abs(light + (clear - light) * transmission - hazy).mean((1, 2, 3)).max() < 0.01
+
+
+def test_a_photo_travels_as_small_as_a_scene_and_arrives_with_its_labels(photos, scenes):
+    settings = pipeline.DataSettings(real_share=0.5, augment=dict(window=(1, 1), turn=0))
+    records = open_data(photos)[:1]
+    sent = next(pipeline.batches(examples([*records, *open_data(scenes)], settings, 128, 0), 0, 1, 2, 1))
+    assert sum(x.nbytes for x in sent.values()) < 2 * 6 * 128 * 128
+    arrays, found = records[0].read(), rendered(sent)
+    for name, expected in {"hazy": arrays["hazy"] / 255, **fit_labels(arrays["hazy"], arrays["disparity"])}.items():
+        expected, (arrived,) = resize(expected, (128, 128), anti_aliasing=False), found[name][sent["is_photo"]]
+        assert min(np.abs(arrived - x).mean() for x in (expected, expected[:, ::-1])) < 0.005
 
 
 def test_several_sets_train_together_and_each_is_held_out_and_fingerprinted(run, refused, scenes, photos):

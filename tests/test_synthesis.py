@@ -58,9 +58,9 @@ def test_jax_renders_a_batch_as_numpy_renders_each_picture():
 def test_hosts_send_small_crops_and_the_device_adds_haze_and_noise(scenes):
     settings = pipeline.DataSettings(haze={"a": dict(density=(1, 1), light=(0.8, 0.8), noise=(0.02, 0.02))})
     sent = next(pipeline.batches(examples(open_data(scenes), settings, 64, 0), 0, 1, 2, 1))
-    assert sent["scene"].dtype == np.uint8 and sum(x.nbytes for x in sent.values()) < 2 * 6 * 64 * 64
-    transmission = np.exp(-1 * (sent["depth"] / 65535))
-    noise = jax.jit(rendered)(sent)["hazy"] - (0.8 + (sent["scene"] / 255 - 0.8) * transmission)
+    assert sent["crop"].dtype == np.uint8 and sum(x.nbytes for x in sent.values()) < 2 * 6 * 64 * 64
+    transmission = np.exp(-1 * (sent["map"] / 65535))
+    noise = jax.jit(rendered)(sent)["hazy"] - (0.8 + (sent["crop"] / 255 - 0.8) * transmission)
     assert noise.std() == pytest.approx(0.02, rel=0.05) and abs(np.corrcoef(noise.reshape(2, -1))[0, 1]) < 0.05
 
 
@@ -159,7 +159,7 @@ def test_scenes_can_be_mixed_by_their_count():
     records = [Record(str(i), str(i), "scene", scene.copy, LABELS, i < 2) for i, scene in enumerate(arrays)]
     for by_count, share in ((False, 0.5), (True, 0.2)):
         settings = pipeline.DataSettings(haze={x: dict(scenes=x) for x in ("indoor", "outdoor")}, by_count=by_count)
-        assert np.mean([x["scene"].any() for x in examples(records, settings, 16)[:50]]) == pytest.approx(
+        assert np.mean([x["crop"].any() for x in examples(records, settings, 16)[:50]]) == pytest.approx(
             share, abs=0.02
         )
 

@@ -1,5 +1,7 @@
 """Random views of a scene. Every picture of one example gets the same view."""
 
+from typing import NamedTuple
+
 import numpy as np
 from PIL import Image
 from pydantic import Field
@@ -33,6 +35,51 @@ class Augmentation(Settings):
     collage: float = Field(default=0.0, ge=0, le=1)
 
 
+class View(NamedTuple):
+    """A window on a scene, in shares of its height and width, and how it is turned."""
+
+    corner: tuple[float, ...]
+    extent: tuple[float, ...]
+    turn: Image.Transpose | None
+
+    @classmethod
+    def draw(cls, picture: Pixels, size: int, settings: Augmentation, rng: np.random.Generator) -> "View":
+        sides = np.array(picture.shape[:2])
+        if settings.window:
+            extent = rng.uniform(*settings.window, 2).clip(0, 1)
+            corner = rng.random(2) * (1 - extent)
+        else:
+            side = min(size, *picture.shape[:2])
+            extent, corner = side / sides, rng.integers(0, sides - side + 1) / sides
+        turned = rng.random() < settings.turn
+        quarters, mirrored = int(rng.integers(4)) * turned, rng.random() < 0.5
+        return cls(corner.tolist(), extent.tolist(), _TURNS[mirrored][quarters])
+
+    def of(self, picture: Pixels, size: int) -> Pixels:
+        """The size × size crop of a picture at any resolution, in its stored type."""
+        # Cut roughly first, so that the cost follows the crop and not the picture.
+        cuts, starts, stops = [], list[float](), list[float]()
+        for side, first, share in zip(picture.shape[:2], self.corner, self.extent, strict=True):
+            start, stop = round(first * side, 6), min(round((first + share) * side, 6), side)
+            margin = 0 if start % 1 == 0 and stop - start == size else 2
+            low = max(int(start) - margin, 0)
+            cuts.append(slice(low, int(stop) + margin + bool(margin)))
+            starts.insert(0, start - low)
+            stops.insert(0, stop - low)
+        patch, box = picture[*cuts], (starts[0], starts[1], stops[0], stops[1])
+
+        def viewed(pixels: Pixels) -> Pixels:
+            image = Image.fromarray(np.ascontiguousarray(pixels)).resize((size, size), Image.Resampling.HAMMING, box)
+            return np.asarray(image if self.turn is None else image.transpose(self.turn))
+
+        # Pillow takes three channels at once, which is faster, but only at 8 bits.
+        if patch.dtype == np.uint8 and patch.shape[-1] == 3:
+            return viewed(patch)
+        if patch.shape[-1] == 1:
+            return viewed(patch[..., 0])[..., None]
+        return np.stack([viewed(patch[..., channel]) for channel in range(patch.shape[-1])], -1)
+
+
 def view(pictures: list[Pixels], size: int, settings: Augmentation, rng: np.random.Generator) -> list[np.ndarray]:
     """Crops and turns pictures of one scene to size × size floats. Their resolutions may differ."""
     return [to_unit(crop) for crop in crops(pictures, size, settings, rng)]
@@ -40,17 +87,8 @@ def view(pictures: list[Pixels], size: int, settings: Augmentation, rng: np.rand
 
 def crops(pictures: list[Pixels], size: int, settings: Augmentation, rng: np.random.Generator) -> list[Pixels]:
     """The same in their stored types."""
-    sides = np.array(pictures[0].shape[:2])
-    if settings.window:
-        extent = rng.uniform(*settings.window, 2).clip(0, 1)
-        corner = rng.random(2) * (1 - extent)
-    else:
-        side = min(size, *sides)
-        extent, corner = side / sides, rng.integers(0, sides - side + 1) / sides
-    turned = rng.random() < settings.turn
-    quarters, mirrored = int(rng.integers(4)) * turned, rng.random() < 0.5
-
-    return [_crop(picture, corner, extent, size, _TURNS[mirrored][quarters]) for picture in pictures]
+    drawn = View.draw(pictures[0], size, settings, rng)
+    return [drawn.of(picture, size) for picture in pictures]
 
 
 def draw_grade(amount: float, rng: np.random.Generator) -> tuple[Number, Number, Colour]:
@@ -63,27 +101,3 @@ def draw_grade(amount: float, rng: np.random.Generator) -> tuple[Number, Number,
 def recolour(picture: Pixels, amount: float, rng: np.random.Generator) -> Pixels:
     """Varies a picture's colours, so that a model cannot learn them by heart."""
     return channels_last(camera.graded(channels_first(picture), *draw_grade(amount, rng))) if amount else picture
-
-
-def _crop(picture: Pixels, corner: np.ndarray, extent: np.ndarray, size: int, turn: Image.Transpose | None) -> Pixels:
-    # Cut roughly first, so that the cost follows the crop and not the picture.
-    cuts, starts, stops = [], list[float](), list[float]()
-    for side, first, share in zip(picture.shape[:2], corner.tolist(), extent.tolist(), strict=True):
-        start, stop = round(first * side, 6), min(round((first + share) * side, 6), side)
-        margin = 0 if start % 1 == 0 and stop - start == size else 2
-        low = max(int(start) - margin, 0)
-        cuts.append(slice(low, int(stop) + margin + bool(margin)))
-        starts.insert(0, start - low)
-        stops.insert(0, stop - low)
-    patch, box = picture[*cuts], (starts[0], starts[1], stops[0], stops[1])
-
-    def viewed(pixels: Pixels) -> Pixels:
-        image = Image.fromarray(np.ascontiguousarray(pixels)).resize((size, size), Image.Resampling.HAMMING, box)
-        return np.asarray(image if turn is None else image.transpose(turn))
-
-    # Pillow takes three channels at once, which is faster, but only at 8 bits.
-    if patch.dtype == np.uint8 and patch.shape[-1] == 3:
-        return viewed(patch)
-    if patch.shape[-1] == 1:
-        return viewed(patch[..., 0])[..., None]
-    return np.stack([viewed(patch[..., channel]) for channel in range(patch.shape[-1])], -1)

@@ -2,14 +2,14 @@
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Callable, Sequence
 
 import grain
 import numpy as np
 
-from jaxhaze import physics
 from jaxhaze.data import haze
-from jaxhaze.data.augment import Augmentation, crops, draw_grade, recolour, view
+from jaxhaze.data.augment import Augmentation, View, crops, draw_grade, view
 from jaxhaze.data.haze import Atmosphere
 from jaxhaze.data.pipeline import DataSettings, Example, stream
 from jaxhaze.data.records import Arrays, Record, known_labels, of_kind
@@ -37,16 +37,16 @@ def examples(records: Sequence[Record], settings: DataSettings, size: int, seed:
             add(index, suited, weight, from_scene, atmosphere=atmosphere, others=suited)
     if scenes and not streams:
         raise JaxhazeError("no atmosphere in data.haze applies to these scenes")
-    labels = known_labels(records)
     if pairs:
         weight = sum(weights) * len(pairs) / len(scenes) if scenes else 1
-        add(len(settings.haze), pairs, weight, from_pair, labels=labels)
+        add(len(settings.haze), pairs, weight, from_pair, labels=known_labels(records))
     if photos:
         weight = sum(weights) * settings.real_share / (1 - settings.real_share) if weights else 1
-        add(len(settings.haze) + 1, photos, weight, from_photo, labels=labels)
+        add(len(settings.haze) + 1, photos, weight, from_photo)
     samples = {name: x for each in streams for name, x in each[0].items()}
     blank = {name: x if name == "weather" else np.zeros_like(x) for name, x in samples.items()}
-    return grain.MapDataset.mix(streams, weights).map(functools.partial(_filled, blank))
+    # Examples of every kind need the same entries to share a batch.
+    return grain.MapDataset.mix(streams, weights).map(functools.partial(operator.or_, blank))
 
 
 def with_fitted_labels(record: Record) -> Record:
@@ -58,14 +58,6 @@ def with_fitted_labels(record: Record) -> Record:
 def _read_and_fit(record: Record) -> Arrays:
     arrays = record.read()
     return {"hazy": arrays["hazy"], **fit_labels(arrays["hazy"], arrays["disparity"])}
-
-
-def _filled(blank: Example, example: Example) -> Example:
-    """Examples of every kind need the same entries and shapes to share a batch."""
-    filled = blank | example
-    return {
-        name: x if x.shape == blank[name].shape else np.broadcast_to(x, blank[name].shape) for name, x in filled.items()
-    }
 
 
 def from_scene(
@@ -92,9 +84,9 @@ def from_scene(
     grade = draw_grade(augment.recolour * atmosphere.recolour, rng)
     weather = haze.draw(atmosphere, rng, rendering.PLANES, float(arrays["metres"]), disparity)
     example = {
-        "scene": to_stored(scene, np.uint8),
-        "depth": to_stored(depth, np.uint16),
-        "weather": rendering.packed(grade, weather),
+        "crop": to_stored(scene, np.uint8),
+        "map": to_stored(depth, np.uint16),
+        "weather": rendering.packed((grade, weather)),
         "is_scene": np.array(True),
     }
     # The device skips these two costly steps if no example asks for them.
@@ -111,20 +103,18 @@ def from_pair(
     arrays = record.read()
     names = ["hazy", "clear", *labels & {"transmission"}]
     example = dict(zip(names, crops([arrays[name] for name in names], size, augment, rng), strict=True))
-    return _in_16_bits(example | {name: arrays[name] for name in labels & {"light"}})
-
-
-def from_photo(
-    record: Record, rng: np.random.Generator, augment: Augmentation, size: int, labels: frozenset[str]
-) -> Example:
-    """A real hazy photo, and the clear picture that its fitted labels imply."""
-    arrays = record.read()
-    hazy, transmission, light = view([arrays[name] for name in ("hazy", "transmission", "light")], size, augment, rng)
-    hazy, light = np.split(recolour(np.concatenate([hazy, light]), augment.recolour, rng), 2)
-    clear = physics.remove_haze(hazy, transmission, light)
-    example = {"hazy": hazy, "clear": clear, "transmission": transmission, "light": light}
-    return _in_16_bits({name: example[name] for name in ("hazy", "clear", *labels)})
-
-
-def _in_16_bits(example: Example) -> Example:
+    example |= {name: arrays[name] for name in labels & {"light"}}
     return {name: to_stored(x, np.uint16) for name, x in example.items()}
+
+
+def from_photo(record: Record, rng: np.random.Generator, augment: Augmentation, size: int) -> Example:
+    """A crop of a real hazy photo, with its fitted transmission and light."""
+    arrays = record.read()
+    drawn = View.draw(arrays["hazy"], size, augment, rng)
+    return {
+        "crop": to_stored(drawn.of(arrays["hazy"], size), np.uint8),
+        "map": to_stored(drawn.of(arrays["transmission"], size), np.uint16),
+        "fitted_light": drawn.of(arrays["light"], rendering.PLANES[0]),
+        "grade": rendering.packed(draw_grade(augment.recolour, rng)),
+        "is_photo": np.array(True),
+    }
