@@ -12,13 +12,6 @@ from jaxhaze.data.haze.arrays import Colour, Number, channels_first, channels_la
 from jaxhaze.media.pixels import to_unit
 from jaxhaze.settings import Range, Settings
 
-# By whether the picture is mirrored after it is turned, and by quarter turns to the left.
-_T = Image.Transpose
-_TURNS = (
-    (None, _T.ROTATE_90, _T.ROTATE_180, _T.ROTATE_270),
-    (_T.FLIP_LEFT_RIGHT, _T.TRANSVERSE, _T.FLIP_TOP_BOTTOM, _T.TRANSPOSE),
-)
-
 
 class Augmentation(Settings):
     """The `data.augment` section of a config."""
@@ -38,9 +31,11 @@ class Augmentation(Settings):
 class View(NamedTuple):
     """A window on a scene, in shares of its height and width, and how it is turned."""
 
-    corner: tuple[float, ...]
-    extent: tuple[float, ...]
-    turn: Image.Transpose | None
+    corner: list[float]
+    extent: list[float]
+    #: Quarter turns to the left, after which it may be mirrored.
+    quarters: int
+    mirrored: bool
 
     @classmethod
     def draw(cls, picture: Pixels, size: int, settings: Augmentation, rng: np.random.Generator) -> "View":
@@ -52,8 +47,7 @@ class View(NamedTuple):
             side = min(size, *picture.shape[:2])
             extent, corner = side / sides, rng.integers(0, sides - side + 1) / sides
         turned = rng.random() < settings.turn
-        quarters, mirrored = int(rng.integers(4)) * turned, rng.random() < 0.5
-        return cls(corner.tolist(), extent.tolist(), _TURNS[mirrored][quarters])
+        return cls(corner.tolist(), extent.tolist(), int(rng.integers(4)) * turned, rng.random() < 0.5)
 
     def of(self, picture: Pixels, size: int) -> Pixels:
         """The size × size crop of a picture at any resolution, in its stored type."""
@@ -67,17 +61,10 @@ class View(NamedTuple):
             starts.insert(0, start - low)
             stops.insert(0, stop - low)
         patch, box = picture[*cuts], (starts[0], starts[1], stops[0], stops[1])
-
-        def viewed(pixels: Pixels) -> Pixels:
-            image = Image.fromarray(np.ascontiguousarray(pixels)).resize((size, size), Image.Resampling.HAMMING, box)
-            return np.asarray(image if self.turn is None else image.transpose(self.turn))
-
-        # Pillow takes three channels at once, which is faster, but only at 8 bits.
-        if patch.dtype == np.uint8 and patch.shape[-1] == 3:
-            return viewed(patch)
-        if patch.shape[-1] == 1:
-            return viewed(patch[..., 0])[..., None]
-        return np.stack([viewed(patch[..., channel]) for channel in range(patch.shape[-1])], -1)
+        crop = np.rot90(patch if box == (0, 0, size, size) else _resized(patch, size, box), self.quarters)
+        crop = crop[:, ::-1] if self.mirrored else crop
+        # NumPy copies planes several times as fast as it copies pixels.
+        return np.stack(list(crop.transpose(2, 0, 1)), -1, out=np.empty(crop.shape, crop.dtype))
 
 
 def view(pictures: list[Pixels], size: int, settings: Augmentation, rng: np.random.Generator) -> list[np.ndarray]:
@@ -101,3 +88,10 @@ def draw_grade(amount: float, rng: np.random.Generator) -> tuple[Number, Number,
 def recolour(picture: Pixels, amount: float, rng: np.random.Generator) -> Pixels:
     """Varies a picture's colours, so that a model cannot learn them by heart."""
     return channels_last(camera.graded(channels_first(picture), *draw_grade(amount, rng))) if amount else picture
+
+
+def _resized(patch: Pixels, size: int, box: tuple[float, float, float, float]) -> Pixels:
+    # Pillow takes three channels at once, which is faster, but only at 8 bits.
+    parts = [patch] if patch.dtype == np.uint8 and patch.shape[-1] == 3 else patch.transpose(2, 0, 1)
+    images = (Image.fromarray(np.ascontiguousarray(part)) for part in parts)
+    return np.dstack([np.asarray(image.resize((size, size), Image.Resampling.HAMMING, box)) for image in images])

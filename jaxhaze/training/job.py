@@ -125,8 +125,9 @@ class Job:
 
     def _rehearse(self) -> None:
         """Traces every stage, so that a mistake in a user's code shows now and not hours later."""
+        records = with_stand_ins(self.data.training)
         for span in self.spans:
-            trainer, records = span.trainer, with_stand_ins(self.data.training)
+            trainer = span.trainer
             example = self.task.examples(records, self.config.data_for(trainer.stage), trainer.stage.size, 0)[0]
             batch = jax.tree.map(lambda x: np.stack([x, x])[None], example)
             step = jax.vmap(trainer.step, (None, None, 0, 0), axis_name=AXIS)

@@ -51,8 +51,8 @@ class Trainer:
 
     def start(self, variables: Tree) -> State:
         model = TrainState(variables, self._optimizer.init(self._learning(variables)))
-        adversary = self._discriminator and self._discriminator.start(self.config.seed + 1, self.stage.size)
-        return State(model, adversary or None, jnp.zeros((), jnp.int32))
+        adversary = self._discriminator.start(self.config.seed + 1, self.stage.size) if self._discriminator else None
+        return State(model, adversary, jnp.zeros((), jnp.int32))
 
     def weights(self, state: State) -> Tree:
         """The variables to validate and keep."""
