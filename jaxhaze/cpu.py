@@ -15,6 +15,7 @@ from jaxtyping import Array, Float
 
 from jaxhaze.arrays import Features, Tree
 
+Kernel3x3 = Float[Array, "3 3 inputs outputs"]
 DepthwiseKernel = Float[Array, "side side 1 channels"]
 
 # The first leaves convolutions to Eigen, which is up to three times as fast at them and at their gradients.
@@ -23,6 +24,8 @@ _OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
 }
 
+# A band of this many pixels stays in the cache. With only a few bands, a loop over them is not worth compiling.
+_BAND, _FEWEST_BANDS = 1024, 8
 
 _standard = contextvars.ContextVar("standard", default=False)
 
@@ -74,6 +77,38 @@ def max_pool(x: Features, side: int, padding: int) -> Features:
         taps = [x[(slice(None),) * axis + (slice(i // 2, i // 2 + length), i % 2)] for i in range(side)]
         x = functools.reduce(jnp.maximum, taps)
     return x
+
+
+def convolve_3x3(convolve: Callable[[Features, Kernel3x3], Features], x: Features, kernel: Kernel3x3) -> Features:
+    """`convolve`, which must keep the size, with a gradient for the kernel that takes about half of XLA's time.
+
+    The gradient is the transpose of `_in_bands`, which JAX derives. So forward mode works too.
+    """
+    if jax.export.is_symbolic_dim(x.size) or x.size < _FEWEST_BANDS * _BAND * x.shape[-1]:
+        return convolve(x, kernel)
+    faster = jax.custom_jvp(lambda x, kernel: convolve(x, kernel))  # it would trace any default arguments
+    faster.defjvps(lambda dx, _, x, kernel: convolve(dx, kernel), lambda dk, _, x, kernel: _in_bands(x, dk))
+    return faster(x, kernel)
+
+
+def _in_bands(x: Features, kernel: Kernel3x3) -> Features:
+    """The convolution as one product for each band of rows: three vertical shifts go in, three horizontal come out."""
+    batch, height, width, channels = x.shape
+    lines, matrix = x.reshape(-1, width, channels), kernel.swapaxes(1, 2).reshape(3 * channels, -1)
+    length = max(n for n in range(1, max(1, _BAND // width) + 1) if len(lines) % n == 0)
+
+    @jax.checkpoint  # or every band's shifts would be stored
+    def band(rows: Array) -> Array:
+        def shifted(by: int) -> Array:
+            inside = (rows + by) // height == rows // height
+            return jnp.where(inside[:, None, None], lines.at[rows + by].get(mode="clip"), 0)
+
+        product = jnp.concatenate([shifted(by) for by in (-1, 0, 1)], -1).reshape(-1, 3 * channels) @ matrix
+        left, middle, right = jnp.split(product.reshape(length, width, -1), 3, -1)
+        zero, same = jnp.zeros((), x.dtype), (0, 0, 0)
+        return lax.pad(left, zero, (same, (1, -1, 0), same)) + middle + lax.pad(right, zero, (same, (-1, 1, 0), same))
+
+    return lax.map(band, jnp.arange(len(lines)).reshape(-1, length)).reshape(batch, height, width, -1)
 
 
 def depthwise(x: Features, kernel: DepthwiseKernel, stride: int = 1) -> Features:

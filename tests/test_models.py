@@ -10,7 +10,7 @@ from helpers import TINY, largest_difference, psnr, random_weights
 import jaxhaze
 from jaxhaze import cpu, models
 from jaxhaze.models import guided, layers
-from jaxhaze.models.convolution import Depthwise
+from jaxhaze.models.convolution import Conv, Depthwise
 from jaxhaze.models.dcpdn.discriminator import JointDiscriminator
 from jaxhaze.models.guided import GuidedDehazer, Haze
 from jaxhaze.models.ipudn_lite import IpudnLite
@@ -54,6 +54,23 @@ def test_depthwise_convolutions_and_their_gradients_are_xlas(side, stride):
     with cpu.standard_operations():
         standard = gradients()
     assert largest_difference(gradients(), standard) < 1e-6
+
+
+@pytest.mark.parametrize("shape", [(1, 97, 89, 3), (130, 8, 8, 2), (7, 1, 1200, 1)])
+def test_the_banded_derivatives_of_a_convolution_are_the_standard_ones(shape):
+    x, conv = rng.standard_normal(shape, np.float32), Conv(2, use_bias=False)
+    params = {"params": {"kernel": rng.standard_normal((3, 3, shape[-1], 2), np.float32)}}
+
+    def traced():
+        gradients = jax.grad(lambda *x: jnp.sin(conv.apply(*x)).mean(), (0, 1))
+        return jax.jit(lambda *x: (gradients(*x), jax.jvp(conv.apply, x, x))).trace(params, x)
+
+    with cpu.standard_operations():
+        standard = traced()
+    assert "scan" in str(traced().jaxpr) and "scan" not in str(standard.jaxpr)
+    found, expected = (jax.tree.leaves(each.lower().compile()(params, x)) for each in (traced(), standard))
+    for a, b in zip(found, expected, strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-5 * np.abs(b).max())
 
 
 def test_accelerators_get_rolled_loops_and_standard_pools_with_the_same_result_and_jvp():

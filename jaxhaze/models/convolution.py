@@ -38,6 +38,8 @@ class Conv(nn.Module):
         # TFLite's converter fails on the product for a single pixel.
         if (self.side, self.stride, padding) == (1, 1, 0) and x.shape[:3] != (1, 1, 1):
             y = x @ kernel[0, 0]
+        elif (self.side, self.stride, padding) == (3, 1, 1) and cpu.in_use():
+            y = cpu.convolve_3x3(_convolve, x, kernel)
         else:
             y = _convolve(x, kernel, self.stride, padding)
         if self.use_bias:
