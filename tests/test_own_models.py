@@ -212,14 +212,17 @@ def test_a_field_switches_training_too_and_a_frozen_part_keeps_its_statistics(sc
         return Net
 
     models.register("net", network(0.2))
-    config = one_stage(dict(name="net"), learns=dict(all=1e-2, a=0))
+    losses.register("own", lambda a, b: (a - b) ** 2)
+    config = one_stage(dict(name="net"), learns=dict(all=1e-2, a=0), losses=dict(own=1.0))
     statistics = jaxhaze.load(jaxhaze.train(config, scenes, tmp_path)).variables["batch_stats"]
     assert not statistics["a"]["mean"].any() and statistics["b"]["mean"].all()
     models.register("net", network(0.2))
-    jaxhaze.train(config, scenes, tmp_path)
-    models.register("net", network(0.3))
-    with pytest.raises(jaxhaze.JaxhazeError, match="code has changed"):
-        jaxhaze.train(config, scenes, tmp_path)
+    jaxhaze.train(config, scenes, tmp_path, overrides={"remat": True})
+    for gain, power in ((0.3, 2), (0.2, 4)):
+        models.register("net", network(gain))
+        losses.register("own", lambda a, b, power=power: (a - b) ** power)
+        with pytest.raises(jaxhaze.JaxhazeError, match="code has changed"):
+            jaxhaze.train(config, scenes, tmp_path)
 
 
 def test_what_jax_or_json_cannot_take_gets_one_line():

@@ -90,7 +90,8 @@ def _run_and_seed(method: Method) -> tuple[str, int]:
 
 def _digest(model: Loaded) -> str:
     # A user's code can change under the same weights.
-    code = "" if models.is_built_in(model.network) else code_digest(model.network, model.variables)
+    network = model.network
+    code = "" if models.is_built_in(network) else code_digest(network.apply, model.variables, *network.blank_inputs())
     digest = hashlib.sha256(f"{sorted(model.config.items())} {code}".encode())
     for _, x in sorted(flatten(model.variables).items()):
         digest.update(np.asarray(x).tobytes())

@@ -65,6 +65,8 @@ class Job:
     shapes: Tree
     vgg: Tree
     start: Start
+    #: Digests of what inference and each stage compute, if a user's code has a part in that.
+    code: list[str] | None = None
 
     @classmethod
     def prepare(
@@ -95,9 +97,9 @@ class Job:
         spans = _spans(trainers, frozenset(saved.get("untrained", ())) if saved else start.untrained)
         start.require_training(spans[-1].untrained_after)
         job = cls(config, task, _divided(sets, validate, config, task), spans, shapes, vgg_variables, start)
-        if not (models.is_built_in(network) and recipe.has_only_built_in_losses(config)):
-            job._rehearse()
-        return job
+        if models.is_built_in(network) and recipe.has_only_built_in_losses(config):
+            return job
+        return dataclasses.replace(job, code=job._rehearse())
 
     def validator(self, trainer: Trainer, variables: Tree) -> validation.Validator:
         if self.data.whole and not self.task.criteria()[trainer.stage.metric].label:
@@ -107,11 +109,10 @@ class Job:
     def inputs(self) -> dict[str, object]:
         """A fingerprint of each thing besides the config that the result depends on. A set may move, but not change."""
         records = sorted((*self.data.training, *self.data.held_out), key=lambda record: record.name)
-        network = self.spans[0].trainer.network
         # Under another name after an upgrade or a move, which may trace the same code otherwise.
         tools = f"code {jaxhaze.__version__} {jax.__version__} {flax.__version__} {jax.default_backend()}"
         return {
-            **({} if models.is_built_in(network) else {tools: code_digest(network, self.shapes)}),
+            **({tools: self.code} if self.code else {}),
             "count": len(records),
             "data": fingerprint.of_names(records, self.data.samples),
             "contents": fingerprint.of_contents(records),
@@ -123,20 +124,24 @@ class Job:
     def _held_out(self) -> list[Record]:
         return with_stand_ins(in_this_process(self.data.held_out))
 
-    def _rehearse(self) -> None:
-        """Traces every stage, so that a mistake in a user's code shows now and not hours later."""
-        records = with_stand_ins(self.data.training)
+    def _rehearse(self) -> list[str]:
+        """Traces every stage for its digest, so a mistake in a user's code also shows now and not hours later."""
+        network, records = self.spans[0].trainer.network, with_stand_ins(self.data.training)
+        digests = [code_digest(network.apply, self.shapes, *network.blank_inputs())]
         for span in self.spans:
-            trainer = span.trainer
+            # `remat` may change between restarts.
+            trainer = dataclasses.replace(span.trainer, config=self.config.model_copy(update={"remat": False}))
             example = self.task.examples(records, self.config.data_for(trainer.stage), trainer.stage.size, 0)[0]
             batch = jax.tree.map(lambda x: np.stack([x, x])[None], example)
             step = jax.vmap(trainer.step, (None, None, 0, 0), axis_name=AXIS)
             try:
-                jax.eval_shape(step, jax.eval_shape(trainer.start, self.shapes), self.vgg, batch, np.zeros(1, np.int32))
+                state = jax.eval_shape(trainer.start, self.shapes)
+                digests.append(code_digest(step, state, self.vgg, batch, np.zeros(1, np.int32)))
             except JaxhazeError:
                 raise
             except Exception as error:
                 raise JaxhazeError(f"stage {span.name} fails with {describe_users(error)}") from error
+        return digests
 
 
 def _trainable(records: list[Record], task: Task, config: Config) -> list[Record]:

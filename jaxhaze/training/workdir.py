@@ -82,7 +82,9 @@ def _refuse_changes(folder: epath.Path, saved: Mapping[str, Any], record: Mappin
     elif differing & {"data", "contents"}:
         changes.append("--data is not the same: its names, pictures or maps have changed")
     changes += [f"--{name} is not the same" for name in ("validate", "init") if name in differing]
-    changes += ["the model's code has changed" for name in differing if name.startswith("code")]
+    # Other settings and other data trace to other code too.
+    if not changes and any(name.startswith("code") for name in differing):
+        changes.append("your model's or loss's code has changed")
     if changes:
         advice = f"use a new --workdir, or go on with that run by giving {folder / RECORD} as the config"
         raise JaxhazeError(f"{folder} holds a different run ({listing(changes, 4)}); {advice}")
