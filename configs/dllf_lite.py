@@ -2,7 +2,7 @@
 
     jaxhaze train dllf_lite --data SCENES --workdir DIR
 
-Cost: four minutes on one CPU core. The model card has its scores.
+Cost: about an hour on one CPU core. The model card has its scores.
 """
 
 from ml_collections import ConfigDict
@@ -10,20 +10,20 @@ from ml_collections import ConfigDict
 
 def get_config() -> ConfigDict:
     stage = dict(
-        steps=300,
+        steps=5000,
         batch=8,
         size=192,
         learns=dict(all=4e-3, encoder=0),
-        losses=dict(mask=1.0, all_focus_mask=0.5, focal_mask=0.5),
-        optimizer=dict(name="muon", schedule="linear", warmup=0.05, weight_decay=0.1, clip=1.0, average=0.98),
-        validations=3,
+        losses=dict(mask=1.0, mask_iou=0.5, all_focus_mask=0.25, focal_mask=0.25, attention=0.1),
+        optimizer=dict(name="muon", schedule="linear", warmup=0.03, weight_decay=0.1, clip=1.0, average=0.995),
     )
-    augment = dict(window=(0.7, 1.0), turn=0.0, recolour=1.0)
+    augment = dict(window=(0.6, 1.0), turn=0.0, recolour=1.5)
+    lens = dict(slices=(1, 12), blur=(0.004, 0.02), unevenness=1.0, breathing=0.015, noise=0.015)
     return ConfigDict(
         dict(
-            model=dict(name="dllf_lite"),
+            model=dict(name="dllf_lite", scoring="product", focal_widths=(16, 32, 48, 64), dropout=0.2),
             encoder="dllf_lite",  # its frozen copy of timm/mobilenetv2_100.ra_in1k
-            data=dict(augment=augment, validation_crops=40, threads=1),
+            data=dict(augment=augment, lens=lens, camouflage=0.2, validation_crops=100, threads=1),
             recipe=("main",),
             stages=dict(main=stage),
         )

@@ -37,6 +37,8 @@ class DataSettings(Settings):
     augment: Augmentation = Augmentation()
     #: How focal stacks are rendered. Stacks from files are cut to its largest number of slices.
     lens: Lens = Lens()
+    #: The share of the light fields that are remade so that only focus finds their object.
+    camouflage: float = Field(default=0.0, ge=0, le=1)
     #: The share of the scenes held out for validation.
     held_out: float = Field(default=0.05, gt=0, lt=1)
     #: How many crops of them are scored.

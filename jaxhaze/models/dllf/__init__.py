@@ -48,6 +48,14 @@ class Salient(NamedTuple):
 jax.export.register_namedtuple_serialization(Salient, serialized_name="jaxhaze.Salient")
 
 
+class Streams(NamedTuple):
+    """The features that each stream predicts from, and the attention that went into the focal stream's."""
+
+    all_focus: Features
+    focal: Features | None = None
+    attention: Float[Array, "batch steps slices"] | None = None
+
+
 class TwoStreams(Network):
     """What DLLF does with its two streams' features, whichever networks make them."""
 
@@ -60,8 +68,10 @@ class TwoStreams(Network):
     width: PositiveInt = 64
     steps: PositiveInt = 4
     fusion: Literal["recurrent", "attention", "late", "all_focus"] = "recurrent"
+    #: "linear" is the paper's. "product" scores each slice by its match with the guide, whatever its place.
+    scoring: Literal["linear", "product"] = "linear"
 
-    def streams(self, image: Images, stack: Stacks, present: Present) -> tuple[Features, SliceFeatures | None]:
+    def streams(self, image: Images, stack: Stacks, present: Present, mode: Mode) -> Streams:
         raise NotImplementedError
 
     @nn.nowrap
@@ -72,32 +82,33 @@ class TwoStreams(Network):
     def __call__(self, image: Images, stack: Stacks, count: Counts, mode: Mode = INFERENCE) -> Salient:
         """Only the first `count` slices of each stack matter. The rest are padding, and may hold anything."""
         square = (self.size, self.size)
-        stack, present = _fitted(stack, count, self.slices)
+        stack, present = fitted(stack, count, self.slices)
         stack = split_slices(shrink(merge_slices(to_unit(stack)), square), self.slices)
         small = shrink(image, square)
-        whole, sliced = self.streams(small.astype(mode.dtype), stack.astype(mode.dtype), present)
+        streams = self.streams(small.astype(mode.dtype), stack.astype(mode.dtype), present, mode)
 
         def head(features: Features, name: str) -> Maps:
             classes = Conv(2, name=name)(features).astype(jnp.float32)
             return enlarge(enlarge(classes[..., 1:] - classes[..., :1], small), image)
 
-        all_focus = head(whole, "head")
-        if sliced is None:
+        all_focus = head(streams.all_focus, "head")
+        if streams.focal is None:
             return Salient(all_focus, all_focus, None, None)
-        fused, attention = self._fuse(_masked(sliced, present), present, mode)
-        focal = head(fused, "focal_head")
-        return Salient(all_focus + focal, all_focus, focal, attention)
+        focal = head(streams.focal, "focal_head")
+        return Salient(all_focus + focal, all_focus, focal, streams.attention)
 
     def _fuse(self, sliced: SliceFeatures, present: Present, mode: Mode) -> tuple[Features, Array | None]:
         if self.fusion == "late":
             return slice_mean(sliced, present), None
+        sliced = _masked(sliced, present)
         # This does not change from step to step, so it is convolved once.
-        joined = Conv(self.width, name="joined")(as_channels(sliced))
+        every = as_channels(sliced) if self.scoring == "linear" else slice_mean(sliced, present)
+        joined = Conv(self.width, name="joined")(every)
         if self.fusion == "attention":
-            fused, weights = Attention(name="attention")(joined, sliced, present)
+            fused, weights = Attention(self.scoring, name="attention")(joined, sliced, present)
             return fused, weights[:, None]
-        memory = Memory.empty(joined, self.width)
-        memory, weights = scan(Step(name="loop"), self.steps, memory, (joined, sliced, present), mode.remat)
+        memory, step = Memory.empty(joined, self.width), Step(self.scoring, name="loop")
+        memory, weights = scan(step, self.steps, memory, (joined, sliced, present), mode.remat)
         return memory.hidden, weights.swapaxes(0, 1)
 
 
@@ -109,7 +120,7 @@ class Dllf(TwoStreams):
     layers: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (2, 2, 4, 4, 4)
     vgg_width: PositiveInt = 64
 
-    def streams(self, image: Images, stack: Stacks, present: Present) -> tuple[Features, SliceFeatures | None]:
+    def streams(self, image: Images, stack: Stacks, present: Present, mode: Mode) -> Streams:
         blocks = tuple((self.vgg_width * min(2**i, 8),) * count for i, count in enumerate(self.layers))
         ends = tuple(f"relu{block}_{count}" for block, count in enumerate(self.layers, 1))
         additions, sliced = {}, None
@@ -125,7 +136,8 @@ class Dllf(TwoStreams):
                 }
             else:
                 sliced = split_slices(Merge(self.width, name="focal_merge")(levels[2:]), self.slices)
-        return Merge(self.width, name="merge")(Vgg(blocks, ends, name="encoder")(image, additions)[2:]), sliced
+        whole = Merge(self.width, name="merge")(Vgg(blocks, ends, name="encoder")(image, additions)[2:])
+        return Streams(whole) if sliced is None else Streams(whole, *self._fuse(sliced, present, mode))
 
 
 class Merge(nn.Module):
@@ -144,24 +156,35 @@ class Merge(nn.Module):
 class Step(nn.Module):
     """Attention over the slices, guided by the memory, and then the ConvLSTM."""
 
+    scoring: str
+
     @nn.compact
     def __call__(self, memory: Memory, constants: tuple[Features, SliceFeatures, Present]) -> tuple[Memory, Array]:
         joined, sliced, present = constants
         guide = joined + Conv(joined.shape[-1], name="recall")(memory.hidden)
-        fused, weights = Attention(name="attention")(guide, sliced, present)
+        fused, weights = Attention(self.scoring, name="attention")(guide, sliced, present)
         return ConvLSTM(name="lstm")(fused, memory), weights
 
 
 class Attention(nn.Module):
     """Returns the weighted sum of the slices' features, and the weights."""
 
+    scoring: str
+
     @nn.compact
     def __call__(self, guide: Features, sliced: SliceFeatures, present: Present) -> tuple[Features, Array]:
-        # Left to grow, the summary saturates the softmax, which then stays on one slice for every scene.
-        summary = rms_norm(global_mean(guide))
-        scores = Conv(present.shape[1], 1, kernel_init=nn.initializers.zeros, name="scores")(summary)
-        weights = nn.softmax(jnp.where(present, scores[:, 0, 0].astype(jnp.float32), -1e9))
-        return jnp.einsum("bn,bnhwc->bhwc", weights.astype(sliced.dtype), sliced), weights
+        if self.scoring == "product":
+            scores = jnp.einsum("bhwc,bnhwc->bn", guide, sliced) / (guide.shape[1] * guide.shape[2])
+        else:
+            # Left to grow, the summary saturates the softmax, which then stays on one slice for every scene.
+            summary = rms_norm(global_mean(guide))
+            scores = Conv(present.shape[1], 1, kernel_init=nn.initializers.zeros, name="scores")(summary)[:, 0, 0]
+        weights = nn.softmax(jnp.where(present, scores.astype(jnp.float32), -1e9))
+        return weighted_sum(sliced, weights), weights
+
+
+def weighted_sum(sliced: SliceFeatures, weights: Float[Array, "batch slices"]) -> Features:
+    return jnp.einsum("bn,bnhwc->bhwc", weights.astype(sliced.dtype), sliced)
 
 
 def slice_mean(sliced: SliceFeatures, present: Present) -> Features:
@@ -172,7 +195,7 @@ def as_channels(sliced: SliceFeatures) -> Features:
     return jnp.moveaxis(sliced, 1, 3).reshape(sliced.shape[0], *sliced.shape[2:4], -1)
 
 
-def _fitted(stack: Stacks, count: Counts, slices: int) -> tuple[Stacks, Present]:
+def fitted(stack: Stacks, count: Counts, slices: int) -> tuple[Stacks, Present]:
     """Exactly `slices` slices, with black for those that are absent."""
     place, count = jnp.arange(slices)[None], count[:, None]
     present = place < count

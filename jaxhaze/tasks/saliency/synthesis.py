@@ -1,5 +1,6 @@
 """Writing rendered focal stacks to disk, in the raw layout of the published sets."""
 
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,27 +8,41 @@ import numpy as np
 from pydantic import Field
 from tqdm.auto import tqdm
 
-from jaxhaze.data.focus import BLUR, MAX_SLICES, SLICES, render_stack
+from jaxhaze.data.camouflage import camouflage
+from jaxhaze.data.focus import BLUR, MAX_SLICES, SLICES, Flaws, render_stack
 from jaxhaze.data.records import Record
 from jaxhaze.errors import JaxhazeError
 from jaxhaze.media.files import refuse_existing
 from jaxhaze.media.image_writer import write_photo
 from jaxhaze.media.photo import Photo
 from jaxhaze.media.pixels import to_stored
-from jaxhaze.settings import Settings, parse
+from jaxhaze.settings import parse
 from jaxhaze.tasks.task import Synthesis
 
 
-class Rendering(Settings):
+class Rendering(Flaws):
     slices: int = Field(default=SLICES, ge=1, le=MAX_SLICES)
     blur: float = Field(default=BLUR, ge=0, le=1)
 
 
+_LENS = dict(slices=8, unevenness=1.0, breathing=0.015, noise=0.015)
+
+#: The settings that each recipe starts from. `camouflage` also remakes the scenes.
+RECIPES = {"lens": _LENS, "camouflage": _LENS}
+
+_CAMOUFLAGE_SIZE = 256
+
+
 def write_stacks(records: Sequence[Record], request: Synthesis) -> int:
     """Writes allfocus/, focalstack/ and, where there are masks, GT/. Returns the number of scenes."""
-    if request.copies > 1 or request.recipe:
-        raise JaxhazeError("a scene has one focal stack, so --copies and --recipe are for haze only")
-    rendering, out, overwrite = parse(Rendering, request.settings), request.output, request.overwrite
+    if request.copies > 1:
+        raise JaxhazeError("a scene has one focal stack, so --copies is for haze only")
+    if request.recipe and request.recipe not in RECIPES:
+        raise JaxhazeError(f"unknown recipe {request.recipe!r}; those for light fields are {', '.join(RECIPES)}")
+    if request.recipe == "camouflage" and not all(record.labels for record in records):
+        raise JaxhazeError("the camouflage recipe cuts objects out, so every picture needs a mask")
+    rendering = parse(Rendering, {**RECIPES.get(request.recipe or "", {}), **request.settings})
+    out, overwrite = request.output, request.overwrite
 
     def place(record: Record, folder: str, ending: str = "") -> Path:
         group, _, stem = record.name.rpartition("/")
@@ -47,8 +62,9 @@ def write_stacks(records: Sequence[Record], request: Synthesis) -> int:
         if (spare := slice_path(record, rendering.slices)).exists():
             raise JaxhazeError(f"{spare} is from a longer stack, and would become part of this one; use a new folder")
     for record in tqdm(records, unit="scene", disable=None):
-        arrays = record.read()
-        stack = render_stack(arrays["image"], arrays["depth"], rendering.slices, rendering.blur)
+        rng = np.random.default_rng([request.seed, zlib.crc32(record.name.encode(errors="surrogateescape"))])
+        arrays = camouflage(record.read(), _CAMOUFLAGE_SIZE, rng) if request.recipe == "camouflage" else record.read()
+        stack = render_stack(arrays["image"], arrays["depth"], rendering.slices, rendering.blur, rendering, rng)
         pictures = [*stack, *(to_stored(arrays[name], np.uint8) for name in ("image", *record.labels))]
         for path, picture in zip(paths(record), pictures, strict=True):
             write_photo(path, Photo(picture))

@@ -8,8 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from PIL import Image
 
-from jaxhaze import losses
-from jaxhaze.arrays import Features, Pixels, Scalar, Scores
+from jaxhaze.arrays import Features, Pixels, Scores
 from jaxhaze.data.focus import stack_of
 from jaxhaze.data.records import Arrays, Record
 from jaxhaze.errors import JaxhazeError
@@ -17,10 +16,8 @@ from jaxhaze.media.image import read_rgb
 from jaxhaze.media.pixels import from_unit, to_stored
 from jaxhaze.tasks.saliency import scores
 from jaxhaze.tasks.saliency.model import SaliencyModel
-from jaxhaze.tasks.task import Batch, Criterion, Critics, Row, Synthesis, Task, Term
-
-# The logits that each term is the cross-entropy of.
-_TERMS = {"mask": "logits", "all_focus_mask": "all_focus", "focal_mask": "focal"}
+from jaxhaze.tasks.saliency.terms import TERMS
+from jaxhaze.tasks.task import Batch, Criterion, Row, Synthesis, Task, Term
 
 
 class Saliency(Task):
@@ -39,11 +36,7 @@ class Saliency(Task):
         return examples(records, settings, size, seed)
 
     def term(self, name: str) -> Term | None:
-        def loss(result: Any, batch: Batch, _: Critics) -> Scalar:
-            logits = getattr(result, _TERMS[name])
-            return jnp.zeros(()) if logits is None else losses.cross_entropy(logits, batch["mask"])
-
-        return Term(loss, ("mask",)) if name in _TERMS else None
+        return Term(TERMS[name], ("mask",)) if name in TERMS else None
 
     def criteria(self) -> Mapping[str, Criterion]:
         return {"mask_mae": Criterion(False)}
