@@ -1,74 +1,126 @@
-"""The DLLF paper's comparison, at the size of dllf_lite: saliency.py TRAIN TEST FOLDER.
+"""How much a saliency model uses the light field, and the DLLF paper's comparison at the size of dllf_lite.
 
-Each variant trains in its own work directory under FOLDER, so running again continues.
+    saliency.py TEST [WEIGHTS]       scores one model, by default the bundled one
+    saliency.py TRAIN TEST FOLDER    trains and scores each variant with three seeds
+
+TEST has pictures with masks and depth. Each run has its own work directory under FOLDER, so running again continues.
 """
 
 import sys
+import tempfile
 from pathlib import Path
 
 import jax
 import numpy as np
-from PIL import Image
+from scipy import ndimage
 
 import jaxhaze
 from jaxhaze import losses
-from jaxhaze.data.focus import stack_of
+from jaxhaze.data.focus import SLICES, depth_levels, stack_of
+from jaxhaze.data.records import Arrays
 from jaxhaze.data.sources import open_data
 from jaxhaze.inference.engines.small_copy import small_copy
 from jaxhaze.media.pixels import from_unit
 from jaxhaze.tasks.saliency.scores import score_mask, summarise
 from jaxhaze.training.step import fgsm
 
-EPSILON = 2 / 255
+EPSILON, SEEDS = 2 / 255, 3
+
+SHORT = {"model.size": 128, "stages.main.size": 128, "stages.main.steps": 400, "stages.main.validations": 1}
+SHORT |= {"data.validation_crops": 4}
 
 VARIANTS = {
     "recurrent": {},
-    "all_focus": {"model.fusion": "all_focus"},
     "late": {"model.fusion": "late"},
     "attention": {"model.fusion": "attention"},
+    "all_focus": {"model.fusion": "all_focus"},
     "adversarial": {"stages.main.perturbation": EPSILON},
 }
 
 
-def report(name: str, masks: list[np.ndarray], scenes: list[dict[str, np.ndarray]]) -> None:
-    scores = []
+def scenes_of(folder: str, recipe: str | None = None) -> list[Arrays]:
+    """With the stacks that `evaluate` renders, or those of a recipe of `synthesize`."""
+    if recipe:
+        with tempfile.TemporaryDirectory() as made:
+            jaxhaze.synthesize(folder, made, recipe=recipe)
+            return scenes_of(made)
+    scenes = (record.read() for record in open_data(folder))
+    return [scene | {"stack": stack_of(scene)} for scene in scenes]
+
+
+def scored(masks: list[np.ndarray], scenes: list[Arrays]) -> dict[str, float]:
+    rows = []
     for mask, scene in zip(masks, scenes, strict=True):
         truth = scene["mask"][..., 0] > 0
-        resized = Image.fromarray(from_unit(mask, np.uint8)).resize(truth.shape[::-1], Image.Resampling.BILINEAR)
-        scores.append(score_mask(np.asarray(resized), truth))
-    print(name, {key: round(value, 3) for key, value in summarise(scores).items() if np.ndim(value) == 0}, flush=True)
+        resized = ndimage.zoom(mask, np.divide(truth.shape, mask.shape), order=1, mode="nearest", grid_mode=True)
+        rows.append(score_mask(from_unit(resized, np.uint8), truth))
+    means = summarise(rows)
+    return {name: round(means[name], 4) for name in ("s_measure", "mae", "max_f", "max_e", "weighted_f", "iou")}
 
 
-def attack(name: str, model: jaxhaze.SaliencyModel, scenes: list[dict[str, np.ndarray]]) -> None:
-    """Scores the model's own small copy, as it is and after one FGSM step against this model."""
+def with_stacks(model: jaxhaze.SaliencyModel, scenes: list[Arrays]) -> dict[str, float]:
+    return scored([model(scene["image"], scene["stack"]) for scene in scenes], scenes)
+
+
+def with_flat_stacks(model: jaxhaze.SaliencyModel, scenes: list[Arrays]) -> dict[str, float]:
+    return scored([model(scene["image"], [scene["image"]] * len(scene["stack"])) for scene in scenes], scenes)
+
+
+def attacked(model: jaxhaze.SaliencyModel, scenes: list[Arrays]) -> dict[str, float]:
+    """Scores the model's own small copy after one FGSM step against this model."""
 
     @jax.jit
-    def masks(image: jax.Array, stack: jax.Array, truth: jax.Array) -> tuple[jax.Array, jax.Array]:
-        def loss(image: jax.Array) -> tuple[jax.Array, jax.Array]:
-            result = model.predict(image, stack)
-            return losses.cross_entropy(result.logits, truth), result.mask
+    def mask(image: jax.Array, stack: jax.Array, truth: jax.Array) -> jax.Array:
+        gradient = jax.grad(lambda x: losses.cross_entropy(model.predict(x, stack).logits, truth))(image)
+        return model.apply(fgsm(image, gradient, EPSILON), stack)[0, ..., 0]
 
-        gradient, clean = jax.grad(loss, has_aux=True)(image)
-        return clean, model.apply(fgsm(image, gradient, EPSILON), stack)
-
-    results = [masks(*scene["small"]) for scene in scenes]
-    for index, kind in enumerate(("clean", "perturbed")):
-        report(f"{name}, {kind}", [np.asarray(pair[index])[0, ..., 0] for pair in results], scenes)
-
-
-def main(train: str, test: str, folder: str) -> None:
-    square = (jaxhaze.get_config("dllf_lite").model.size,) * 2
-    scenes = [record.read() for record in open_data(test)]
+    square, masks = (model.module.size,) * 2, []
     for scene in scenes:
-        stack = np.stack([small_copy(picture, square) for picture in stack_of(scene)])
-        image, mask = (small_copy(scene[name], square) for name in ("image", "mask"))
-        scene["small"] = image[None], stack[None], mask[None, ..., :1]
+        image, truth, *stack = (small_copy(x, square) for x in (scene["image"], scene["mask"], *scene["stack"]))
+        masks.append(np.asarray(mask(image[None], np.stack(stack)[None], truth[None, ..., :1])))
+    return scored(masks, scenes)
 
-    offsets = np.linspace(-0.5, 0.5, square[0]) ** 2
-    report("centre prior", [np.exp(-np.add.outer(offsets, offsets) / (2 * 0.2**2))] * len(scenes), scenes)
-    for name, overrides in VARIANTS.items():
-        attack(name, jaxhaze.load(jaxhaze.train("dllf_lite", train, Path(folder, name), overrides=overrides)), scenes)
+
+def attention_shares(model: jaxhaze.SaliencyModel, scenes: list[Arrays]) -> list[float]:
+    """Each step's weight on the three slices of twelve that are focused nearest to the object's median depth."""
+    shares = []
+    for scene in scenes:
+        truth = scene["mask"][..., 0] > 0
+        depth = np.median(depth_levels(scene["depth"], *truth.shape)[truth])
+        sharp = np.argsort(np.abs(np.linspace(0, 255, SLICES) - depth))[:3]
+        if (attention := model.analyse(scene["image"], scene["stack"]).attention) is None:
+            return []
+        shares.append(attention[:, sharp].sum(1))
+    return np.mean(shares, 0, float).round(3).tolist()
+
+
+def one_model(test: str, weights: str = "dllf_lite") -> None:
+    model, plain = jaxhaze.load(weights), scenes_of(test)
+    offsets = np.linspace(-0.5, 0.5, 192) ** 2
+    print("centre prior", scored([np.exp(-np.add.outer(offsets, offsets) / (2 * 0.2**2))] * len(plain), plain))
+    for recipe in (None, "lens", "camouflage"):
+        scenes = scenes_of(test, recipe) if recipe else plain
+        print(recipe or "plain", with_stacks(model, scenes), "flat", with_flat_stacks(model, scenes), flush=True)
+    print("attention", attention_shares(model, plain))
+    print("perturbed", attacked(model, plain))
+
+
+def comparison(train: str, test: str, folder: str) -> None:
+    plain, hidden, results = scenes_of(test), scenes_of(test, "camouflage"), {}
+    for seed in range(SEEDS):
+        for name, changes in VARIANTS.items():
+            overrides = SHORT | changes | {"seed": seed}
+            model = jaxhaze.load(jaxhaze.train("dllf_lite", train, Path(folder, f"{name}{seed}"), overrides=overrides))
+            scores = with_stacks(model, plain)
+            row = {"S": scores["s_measure"], "MAE": scores["mae"], "camouflage IoU": with_stacks(model, hidden)["iou"]}
+            if name in ("recurrent", "adversarial"):
+                row["perturbed S"] = attacked(model, plain)["s_measure"]
+            print(name, seed, row, "attention", attention_shares(model, plain), flush=True)
+            results.setdefault(name, []).append(row)
+    for name, rows in results.items():
+        columns = {key: [row[key] for row in rows] for key in rows[0]}
+        print(name, ", ".join(f"{key} {np.mean(x):.3f} ± {np.std(x, ddof=1):.3f}" for key, x in columns.items()))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    (comparison if len(sys.argv) == 4 else one_model)(*sys.argv[1:])
