@@ -1,14 +1,14 @@
 """How much a saliency model uses the light field, and the DLLF paper's comparison at the size of dllf_lite.
 
-    saliency.py TEST [WEIGHTS]       scores one model, by default the bundled one
-    saliency.py TRAIN TEST FOLDER    trains and scores each variant with three seeds
+    saliency.py model TEST [WEIGHTS]    scores one model, by default the bundled one
+    saliency.py fusions TRAIN TEST      trains and scores each variant with three seeds, in about 8 GB
 
-TEST has pictures with masks and depth. Each run has its own work directory under FOLDER, so running again continues.
+TRAIN and TEST have pictures with masks and depth.
 """
 
 import sys
 import tempfile
-from pathlib import Path
+from collections.abc import Iterator
 
 import jax
 import numpy as np
@@ -16,18 +16,23 @@ from scipy import ndimage
 
 import jaxhaze
 from jaxhaze import losses
+from jaxhaze.data.cache import in_this_process
 from jaxhaze.data.focus import SLICES, depth_levels, stack_of
 from jaxhaze.data.records import Arrays
 from jaxhaze.data.sources import open_data
 from jaxhaze.inference.engines.small_copy import small_copy
 from jaxhaze.media.pixels import from_unit
 from jaxhaze.tasks.saliency.scores import score_mask, summarise
+from jaxhaze.tasks.task import Batch
+from jaxhaze.training import presets
+from jaxhaze.training.job import Job
+from jaxhaze.training.state import replicated, sharded
 from jaxhaze.training.step import fgsm
+from jaxhaze.weights.file import Weights
 
 EPSILON, SEEDS = 2 / 255, 3
 
-SHORT = {"model.size": 128, "stages.main.size": 128, "stages.main.steps": 400, "stages.main.validations": 1}
-SHORT |= {"data.validation_crops": 4}
+SHORT = {"model.size": 128, "stages.main.size": 128, "stages.main.steps": 400, "stages.main.optimizer.average": 0.98}
 
 VARIANTS = {
     "recurrent": {},
@@ -35,6 +40,7 @@ VARIANTS = {
     "attention": {"model.fusion": "attention"},
     "all_focus": {"model.fusion": "all_focus"},
     "adversarial": {"stages.main.perturbation": EPSILON},
+    "no attention loss": {"stages.main.losses.attention": 0.0},
 }
 
 
@@ -105,22 +111,40 @@ def one_model(test: str, weights: str = "dllf_lite") -> None:
     print("perturbed", attacked(model, plain))
 
 
-def comparison(train: str, test: str, folder: str) -> None:
-    plain, hidden, results = scenes_of(test), scenes_of(test, "camouflage"), {}
-    for seed in range(SEEDS):
-        for name, changes in VARIANTS.items():
-            overrides = SHORT | changes | {"seed": seed}
-            model = jaxhaze.load(jaxhaze.train("dllf_lite", train, Path(folder, f"{name}{seed}"), overrides=overrides))
+def short_job(train: str, changes: dict[str, object]) -> Job:
+    return Job.prepare(presets.resolve(jaxhaze.get_config("dllf_lite"), SHORT | changes), train)
+
+
+def short_runs(train: str, changes: dict[str, object], streams: list[list[Batch]]) -> Iterator[Weights]:
+    """One run on each stream, from starting weights of its own. They share a step, which is slow to compile."""
+    job = short_job(train, changes)
+    trainer = job.spans[0].trainer
+    for seed, batches in enumerate(streams):
+        state = replicated(jax.jit(trainer.start)(short_job(train, changes | {"seed": seed}).start.variables()))
+        for batch in batches:
+            state, _ = jax.block_until_ready(trainer.mapped_step(state, None, sharded(batch), np.zeros(1, np.int32)))
+        yield Weights(job.config.model, jax.device_get(trainer.weights(state)))
+
+
+def fusions(train: str, test: str, *names: str) -> None:
+    plain, hidden, job = scenes_of(test), scenes_of(test, "camouflage"), short_job(train, {})
+    # Every variant learns from the same batches, so they are rendered once.
+    records, stage = in_this_process(job.data.training), job.spans[0].trainer.stage
+    examples = (job.task.examples(records, job.config.data, stage.size, seed) for seed in range(SEEDS))
+    streams = [list(each[: stage.steps * stage.batch].batch(stage.batch)) for each in examples]
+    for name in names or VARIANTS:
+        rows = []
+        for model in map(jaxhaze.SaliencyModel, short_runs(train, VARIANTS[name], streams)):
             scores = with_stacks(model, plain)
             row = {"S": scores["s_measure"], "MAE": scores["mae"], "camouflage IoU": with_stacks(model, hidden)["iou"]}
+            row |= {"attention": shares[-1]} if (shares := attention_shares(model, plain)) else {}
             if name in ("recurrent", "adversarial"):
                 row["perturbed S"] = attacked(model, plain)["s_measure"]
-            print(name, seed, row, "attention", attention_shares(model, plain), flush=True)
-            results.setdefault(name, []).append(row)
-    for name, rows in results.items():
+            print(name, row, flush=True)
+            rows.append(row)
         columns = {key: [row[key] for row in rows] for key in rows[0]}
         print(name, ", ".join(f"{key} {np.mean(x):.3f} ± {np.std(x, ddof=1):.3f}" for key, x in columns.items()))
 
 
 if __name__ == "__main__":
-    (comparison if len(sys.argv) == 4 else one_model)(*sys.argv[1:])
+    {"model": one_model, "fusions": fusions}[sys.argv[1]](*sys.argv[2:])

@@ -32,6 +32,7 @@ SETTINGS = (
     "jaxhaze.training.optimizers:OptimizerSettings",
     "jaxhaze.data.pipeline:DataSettings",
     "jaxhaze.data.augment:Augmentation",
+    "jaxhaze.data.focus:Lens",
 )
 
 

@@ -6,11 +6,12 @@ import pytest
 import scipy.io
 from helpers import examples, psnr
 from PIL import Image
-from scipy import ndimage
+from scipy import ndimage, signal
 
 import jaxhaze
 from jaxhaze.data import pipeline
-from jaxhaze.data.focus import all_in_focus, render_stack
+from jaxhaze.data.camouflage import camouflage
+from jaxhaze.data.focus import Flaws, all_in_focus, render_stack
 from jaxhaze.data.sources import open_data
 from jaxhaze.data.stack_files import find_stack, read_mask
 
@@ -128,16 +129,100 @@ def test_a_broken_set_gets_one_line(refused, tmp_path, spoil, message):
     assert message in refused("evaluate", "set")
 
 
-def test_a_slice_is_sharp_at_its_depth_and_blurred_elsewhere(clear):
-    depth = np.zeros((*clear.shape[:2], 1), np.float32)
-    depth[:, 185:] = 1
-    stack = render_stack(clear, depth, 3, blur=0.01)
-    np.testing.assert_array_equal(stack[0, :, :185], clear[:, :185])
-    np.testing.assert_array_equal(stack[2, :, 185:], clear[:, 185:])
-    for picture, share in ((stack[0], 1), (stack[1], 0.5)):
-        blurred = ndimage.gaussian_filter(clear, share * 0.01 * np.mean(clear.shape[:2]), mode="nearest", axes=(0, 1))
-        assert psnr(picture[:, 185:], blurred[:, 185:]) > 40
-    assert psnr(all_in_focus(stack), clear) > 38 > psnr(stack[0], clear) + 10
+def to_light(srgb):
+    return np.where(srgb < 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4)
+
+
+def disc_blur(light, radius):
+    """By convolution, with a disc that is drawn finely and then averaged over each pixel."""
+    fine = np.hypot(*(np.ogrid[:170, :170][axis] / 10 - 8.45 for axis in (0, 1))) < radius
+    kernel = fine.reshape(17, 10, 17, 10).sum((1, 3)) / fine.sum()
+    return signal.convolve(np.pad(light, ((8, 8), (8, 8), (0, 0)), "symmetric"), kernel[..., None], "valid")
+
+
+def test_a_slice_is_sharp_at_its_depth_and_a_disc_blur_of_linear_light_elsewhere(clear):
+    image, depth = clear[:120, :200], np.zeros((120, 200, 1), np.float32)
+    depth[:, 100:] = 1
+    stack, light = render_stack(image, depth, 3, blur=0.025), to_light(image / 255)
+    np.testing.assert_array_equal(stack[0, :, :100], image[:, :100])
+    np.testing.assert_array_equal(stack[2, :, 109:], image[:, 109:])
+    for picture, radius in ((stack[0], 8), (stack[1], 4)):
+        assert psnr(to_light(picture / 255)[:, 116:], disc_blur(light, radius)[:, 116:]) > 42
+    assert psnr(all_in_focus(stack), image) > psnr(stack[0], image) + 6
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_a_near_object_spreads_over_its_ground_and_never_the_reverse(turns):
+    near = np.rot90(np.hypot(*np.ogrid[-35:45, -30:50]) < 18, turns)[..., None]
+    image = np.where(near, np.uint8([255, 0, 40]), np.uint8([0, 255, 40]))
+    on_object, on_ground = render_stack(image, 1 - near.astype(np.float32), 2, blur=0.04)
+    np.testing.assert_array_equal(on_object, image)
+    assert np.abs(to_light(on_ground / 255) - disc_blur(to_light(image / 255), 6.4)).max() < 0.1
+
+
+def test_each_flaw_of_a_camera_shows(clear):
+    def rendered(image, seed, blur=0.0, **flaws):
+        ramp = np.linspace(0, 1, len(image), dtype=np.float32)[:, None, None]
+        return render_stack(image, ramp, 12, blur, Flaws(**flaws), np.random.default_rng(seed)).astype(float)
+
+    grey, square = np.full((64, 64, 3), 128, np.uint8), np.pad(np.full((40, 40, 3), 255, np.uint8), [[12], [12], [0]])
+    for seed in range(3):
+        noise = rendered(grey, seed, noise=0.05) - 128
+        assert 0 < noise.std() < 0.05 * 255 and abs(np.corrcoef(noise[0].ravel(), noise[1].ravel())[0, 1]) < 0.05
+        stack = rendered(square, seed, breathing=0.1)
+        sides = np.sqrt(stack.mean((1, 2, 3)) / square.mean())
+        assert 0.002 < abs(sides[-1] - sides[0]) < 0.1 and sides.mean() == pytest.approx(1, abs=0.01)
+        assert ndimage.center_of_mass(stack[0, ..., 0]) == pytest.approx((31.5, 31.5), abs=0.05)
+
+    def sharpest_rows(**flaws):
+        stack = rendered(np.random.default_rng(0).integers(0, 256, (200, 40, 3), np.uint8), 0, 0.05, **flaws)
+        return ndimage.gaussian_filter1d(stack.var((2, 3)), 4).argmax(1)[3:-3]
+
+    even, uneven = np.diff(sharpest_rows()), np.diff(sharpest_rows(unevenness=1))
+    assert uneven.min() > 0 and np.ptp(uneven) > 2 * np.ptp(even)
+
+
+def test_only_depth_tells_a_camouflaged_object_from_its_look_alikes():
+    disc = np.hypot(*np.ogrid[-60:60, -60:60])[..., None] < 8
+    source = dict(image=np.where(disc, np.uint8([255, 0, 0]), np.uint8([0, 0, 255])), mask=disc * np.uint8(255))
+    places, decoyed = set(), 0
+    for seed in range(24):
+        scene = camouflage(source, 64, np.random.default_rng(seed))
+        inside, depth, red = scene["mask"][..., 0] > 0, scene["depth"][..., 0], scene["image"][..., 0] > 127
+        assert depth[inside].max() < depth[~inside].min()
+        offset = np.subtract(ndimage.center_of_mass(inside), 31.5)
+        assert np.abs(offset).min() > 6
+        places.add(tuple(offset > 0))
+        if red[inside].mean() > 0.9:
+            assert red[~inside].sum() > 0.3 * inside.sum()
+            decoyed += 1
+    assert len(places) == 4 and 6 < decoyed < 18
+    assert not camouflage(source | dict(mask=0 * source["mask"]), 64, np.random.default_rng(0))["mask"].any()
+
+
+def test_the_camouflage_set_depends_only_on_the_seed_and_each_scene(run, refused, light_fields):
+    shutil.copytree(light_fields, "few", ignore=shutil.ignore_patterns("[2-9].png"))
+    shutil.copytree(light_fields, "one", ignore=shutil.ignore_patterns("[02-9].png"))
+    for source, output, seed in (("few", "a", 0), ("one", "b", 0), ("one", "c", 1)):
+        assert run("synthesize", source, "-o", output, "--recipe", "camouflage", "--seed", seed)[0] == 0
+    a, b, c = (open_data(name)[-1].read() for name in "abc")
+    np.testing.assert_equal(a, b)
+    assert a["stack"].shape == (8, 256, 256, 3) and (a["mask"] != c["mask"]).any()
+    assert "lens, camouflage" in refused("synthesize", "one", "-o", "d", "--recipe", "dcpdn")
+    assert "noise" in refused("synthesize", "one", "-o", "d", "--set", "noise=-1")
+    shutil.rmtree("one/mask")
+    assert "needs a mask" in refused("synthesize", "one", "-o", "d", "--recipe", "camouflage")
+
+
+def test_training_mixes_in_camouflage_and_an_example_depends_only_on_its_index(light_fields):
+    lens = dict(slices=(1, 3), unevenness=1, breathing=0.02, noise=0.02)
+    settings = pipeline.DataSettings(augment=dict(window=(1, 1)), lens=lens, camouflage=0.5)
+    first, second = (examples(open_data(light_fields), settings, 32) for _ in range(2))
+    found = [first[index] for index in range(20)]
+    np.testing.assert_equal([second[index] for index in reversed(range(20))], found[::-1])
+    # In a plain scene, only the object is red.
+    plain = [(x["image"][..., :1] > 0.6)[x["mask"] < 0.1].sum() == 0 for x in found]
+    assert 4 < sum(plain) < 16 and {int(x["count"]) for x in found} == {1, 2, 3}
 
 
 def test_synthesize_writes_stacks_that_read_back(run, refused, light_fields):

@@ -8,12 +8,18 @@ import scipy.io
 import skimage.data
 from helpers import TINY_SALIENCY, largest_difference, random_weights, read_log
 from PIL import Image
+from scipy import ndimage
 
 import jaxhaze
 from jaxhaze import losses
 from jaxhaze.data.focus import render_stack
+from jaxhaze.models.dllf import Salient
+from jaxhaze.models.dllf.cues import focus_cues
+from jaxhaze.tasks.saliency.terms import TERMS
 from jaxhaze.training.step import fgsm
 from jaxhaze.weights.file import flatten, shapes_of
+
+STORED = Path(__file__).parent / "stored"
 
 rng = np.random.default_rng(0)
 IMAGE, STACK = rng.random((2, 20, 24, 3), np.float32), rng.random((2, 7, 20, 24, 3), np.float32)
@@ -54,17 +60,45 @@ def test_the_full_size_model_has_two_whole_vgg19s():
         ("dllf_lite", "recurrent"),
     ],
 )
-def test_real_slices_matter_and_padding_does_not(name, fusion):
+def test_released_models_keep_their_masks_in_which_real_slices_matter_and_padding_does_not(name, fusion):
     predict, counts = jax.jit(tiny(name, fusion=fusion).predict), np.array([2, 1])
     stack = STACK[:, :3]
     padded, changed = stack.copy(), stack.copy()
     padded[0, 2:], padded[1, 1:], changed[0, 1] = np.nan, 1, STACK[1, 5] / 3
     result = predict(IMAGE, stack, counts)
+    with np.load(STORED / "saliency-0.6.0.npz") as stored:
+        np.testing.assert_allclose(result.logits, stored[f"{name} {fusion}"], atol=1e-4)
     assert largest_difference(result, predict(IMAGE, padded, counts)) == 0
     assert (largest_difference(result.logits, predict(IMAGE, changed, counts).logits) > 0) == (fusion != "all_focus")
     if result.attention is not None:
         np.testing.assert_allclose(result.attention.sum(-1), 1, atol=1e-6)
         assert not result.attention[0, :, 2:].any()
+
+
+def test_focus_cues_find_the_sharp_slice_and_ignore_padding(scene):
+    image, stack, disc = (x[..., 11:139, :128, :] for x in (scene[0], scene[1][::5], scene[2][..., None]))
+    stacks = np.stack([[*stack, image], [*stack, 0 * image], [image] * 4]) / np.float32(255)
+    cues = np.asarray(jax.jit(focus_cues)(stacks, np.array([[True, True, True, False]] * 3)))[:, :3]
+    np.testing.assert_array_equal(cues[0], cues[1])
+    assert np.abs(cues[2]).max() < 1e-4
+    near = disc[2::4, 2::4, 0]
+    sharpest, behind_middle = cues[0, ..., 0].argmax(0), cues[0, 1, ..., 3]
+    assert np.mean(sharpest == np.where(near, 0, 2)) > 0.9 and np.mean((behind_middle < 0) == near) > 0.9
+
+
+def test_the_overlap_and_attention_terms():
+    # The left half is sharp in the second slice, and the right half in the first.
+    stack, mask = np.full((1, 3, 18, 18, 3), 0.5, np.float32), np.zeros((1, 18, 18, 1), np.float32)
+    stack[0, 1, :, :9], stack[0, 0, :, 9:], mask[:, :, :8] = IMAGE[0, :18, :9], IMAGE[0, :18, :9], 1
+    batch = dict(stack=stack, count=np.array([2]), mask=mask)
+
+    @jax.jit
+    def terms(logits, attention):
+        result = Salient(logits, logits, None, attention[None, None])
+        return [TERMS[name](result, batch, None) for name in ("mask_iou", "attention")]
+
+    assert terms(40 * mask - 20, np.float32([0, 1, 0])) == pytest.approx([0, 0], abs=1e-3)
+    assert terms(0 * mask + 20, np.float32([0.75, 0.25, 0])) == pytest.approx([10 / 18, np.log(4)], abs=0.01)
 
 
 def test_a_stack_of_any_length_gives_one_result_by_every_route():
@@ -117,6 +151,26 @@ def test_the_bundled_model_finds_the_object_from_files_and_arrays(run, files, sc
     overlay = np.asarray(Image.open("o.jpg"))
     assert overlay[disc].mean() > 0.9 * image[disc].mean() and overlay[~disc].mean() < 0.5 * image[~disc].mean()
     assert Image.open("t.png").width > 11 * 90
+
+
+def test_the_bundled_model_keeps_its_mask(scene):
+    # A stack that owes nothing to the renderer.
+    image, _, disc = scene
+    soft = ndimage.uniform_filter(image, (5, 5, 1))
+    mask = jaxhaze.saliency(image, [np.where(disc[..., None], *pair) for pair in ((image, soft), (soft, image))])
+    np.testing.assert_allclose(mask[::5, ::5], np.load(STORED / "bundled-mask.npy"), atol=2e-3)
+
+
+@pytest.mark.parametrize("column", [50, 142])
+def test_the_bundled_model_finds_by_focus_what_the_image_does_not_show(column):
+    image = skimage.data.gravel()[:192, :192, None].repeat(3, 2)
+    disc = np.hypot(*np.ogrid[-60:132, -column : 192 - column]) < 36
+    stack = render_stack(image, 1 - disc[..., None].astype(np.float32), 8)
+    model = jaxhaze.SaliencyModel.or_bundled(None)
+    found, flat = model.analyse(image, stack), model(image, [image] * 8)
+    with_focus, without = (np.sum(disc & (x > 0.5)) / np.sum(disc | (x > 0.5)) for x in (found.mask, flat))
+    assert with_focus > 0.8 and without < 0.3
+    assert found.attention[:, :2].sum(1).min() > 0.7
 
 
 @pytest.mark.parametrize(

@@ -140,7 +140,9 @@ def parser() -> argparse.ArgumentParser:
     )
     synthesize.add_argument("-o", "--output", required=True, metavar="OUT", help="the folder to write")
     synthesize.add_argument(
-        "--recipe", metavar="NAME", help="a paper's haze: ipudn_low, ipudn_mid, ipudn_high, ipudn_colour_cast or dcpdn"
+        "--recipe",
+        metavar="NAME",
+        help="a paper's haze: ipudn_low, ipudn_mid, ipudn_high, ipudn_colour_cast or dcpdn; stacks: lens or camouflage",
     )
     synthesize.add_argument("--copies", type=int, default=1, metavar="N", help="hazy pictures of each scene")
     synthesize.add_argument("--seed", type=int, default=0)

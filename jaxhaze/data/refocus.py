@@ -11,12 +11,12 @@ import numpy as np
 from jaxtyping import Float, UInt8, UInt64
 
 from jaxhaze.arrays import Pixels
+from jaxhaze.media.colour import SRGB
 
 # Linear light has 14 bits, so the sums of 128 views fit side by side in one 64-bit word for each pixel.
 _WHITE, _MOST_VIEWS, _FIELD = 2**14 - 1, 128, 21
 
-_SRGB = np.linspace(0, 1, 256)
-_LIGHT = _WHITE * np.where(_SRGB <= 0.04045, _SRGB / 12.92, ((_SRGB + 0.055) / 1.055) ** 2.4)
+_LIGHT = _WHITE * SRGB.to_light(np.linspace(0, 1, 256))
 _DECODED = _LIGHT.round().astype(np.uint64)
 _ENCODED = np.interp(np.arange(_WHITE + 1), _LIGHT, np.arange(256)).round().astype(np.uint8)
 

@@ -1,4 +1,4 @@
-"""SaliencyResult files, and refusing to write over those that matter."""
+"""Finding files, and refusing to write over those that matter."""
 
 import errno
 import os

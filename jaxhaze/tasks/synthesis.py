@@ -30,9 +30,9 @@ def synthesize(
     Args:
         scenes: A data set.
         output: The folder to write.
-        recipe: A named set of settings, such as `ipudn_low`.
+        recipe: A named set of settings, such as `ipudn_low`, or `lens` or `camouflage` for light fields.
         copies: The number of results for each scene.
-        haze: Fields of `Atmosphere`, or for light fields `slices` and `blur`. They change the recipe's.
+        haze: Fields of `Atmosphere`, or for light fields `slices`, `blur` and `Flaws`. They change the recipe's.
         disparity: Whether the maps in `depth/` hold disparity.
 
     Returns:

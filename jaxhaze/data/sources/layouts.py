@@ -1,4 +1,4 @@
-"""SaliencyResult the records in a folder. Files are paired by name, never by their order."""
+"""Finding the records in a folder. Files are paired by name, never by their order."""
 
 import collections
 import functools

@@ -1,4 +1,4 @@
-"""SaliencyResult light fields in a folder: pictures with a focal stack or depth, and their masks."""
+"""Finding light fields in a folder: pictures with a focal stack or depth, and their masks."""
 
 import collections
 import functools

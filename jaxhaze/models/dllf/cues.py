@@ -58,7 +58,8 @@ def _detail(grey: Features) -> Features:
 
 
 def _halved(x: Features) -> Features:
-    # As slices, because a reduction of one channel is ten times slower on a CPU.
+    # As slices, because a mean over one channel is several times slower on a CPU.
     for axis in (1, 2):
-        x = (lax.slice_in_dim(x, 0, None, 2, axis) + lax.slice_in_dim(x, 1, None, 2, axis)) / 2
+        end = x.shape[axis] // 2 * 2
+        x = (lax.slice_in_dim(x, 0, end, 2, axis) + lax.slice_in_dim(x, 1, end, 2, axis)) / 2
     return x
