@@ -32,7 +32,6 @@ SETTINGS = (
     "jaxhaze.training.optimizers:OptimizerSettings",
     "jaxhaze.data.pipeline:DataSettings",
     "jaxhaze.data.augment:Augmentation",
-    "jaxhaze.data.focus:Lens",
 )
 
 

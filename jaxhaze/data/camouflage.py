@@ -53,7 +53,7 @@ def camouflage(arrays: Arrays, size: int, rng: np.random.Generator) -> Arrays:
 
 def _window(picture: Image.Image, extent: ArrayLike, rng: np.random.Generator) -> _Box:
     corner = rng.random(2) * np.subtract(picture.size, extent)
-    left, top, right, bottom = *corner, *np.minimum(corner + extent, picture.size)
+    (left, top), (right, bottom) = corner, np.minimum(corner + extent, picture.size)
     return left, top, right, bottom
 
 

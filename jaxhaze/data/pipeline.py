@@ -35,7 +35,7 @@ class DataSettings(Settings):
     real_share: float = Field(default=0.25, gt=0, lt=1)
     #: See `Augmentation`.
     augment: Augmentation = Augmentation()
-    #: See `Lens`. Stacks from files are cut to its largest number of slices.
+    #: How focal stacks are rendered. Stacks from files are cut to its largest number of slices.
     lens: Lens = Lens()
     #: The share of the light fields that are remade so that only focus finds their object.
     camouflage: float = Field(default=0.0, ge=0, le=1)

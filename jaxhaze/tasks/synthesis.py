@@ -32,7 +32,8 @@ def synthesize(
         output: The folder to write.
         recipe: A named set of settings, such as `ipudn_low`, or `lens` or `camouflage` for light fields.
         copies: The number of results for each scene.
-        haze: Fields of `Atmosphere`, or for light fields `slices`, `blur` and `Flaws`. They change the recipe's.
+        haze: Fields of `Atmosphere`, or for light fields `slices`, `blur`, `unevenness`, `breathing` and `noise`.
+            They change the recipe's.
         disparity: Whether the maps in `depth/` hold disparity.
 
     Returns:
