@@ -1,7 +1,7 @@
 """How much a saliency model uses the light field, and the DLLF paper's comparison at the size of dllf_lite.
 
-    saliency.py model TEST [WEIGHTS]    scores one model, by default the bundled one
-    saliency.py fusions TRAIN TEST      trains and scores each variant with three seeds, in about 8 GB
+    saliency.py model TEST [WEIGHTS]               scores one model, by default the bundled one
+    saliency.py fusions TRAIN TEST [VARIANT]...    trains and scores each variant with three seeds, in 11 GB
 
 TRAIN and TEST have pictures with masks and depth.
 """
@@ -87,17 +87,20 @@ def attacked(model: jaxhaze.SaliencyModel, scenes: list[Arrays]) -> dict[str, fl
     return scored(masks, scenes)
 
 
-def attention_shares(model: jaxhaze.SaliencyModel, scenes: list[Arrays]) -> list[float]:
-    """Each step's weight on the three slices of twelve that are focused nearest to the object's median depth."""
-    shares = []
+def attention(model: jaxhaze.SaliencyModel, scenes: list[Arrays]) -> dict[str, float]:
+    """The last step's weight on the three slices that are focused nearest to the object's median depth.
+
+    Most objects are near, so fixed weights can have a high share too. They cannot follow that depth from scene to scene.
+    """
+    planes, rows = np.linspace(0, 255, SLICES), []
     for scene in scenes:
+        if (weights := model.analyse(scene["image"], scene["stack"]).attention) is None:
+            return {}
         truth = scene["mask"][..., 0] > 0
         depth = np.median(depth_levels(scene["depth"], *truth.shape)[truth])
-        sharp = np.argsort(np.abs(np.linspace(0, 255, SLICES) - depth))[:3]
-        if (attention := model.analyse(scene["image"], scene["stack"]).attention) is None:
-            return []
-        shares.append(attention[:, sharp].sum(1))
-    return np.mean(shares, 0, float).round(3).tolist()
+        rows.append((weights[-1, np.argsort(np.abs(planes - depth))[:3]].sum(), weights[-1] @ planes, depth))
+    shares, attended, depths = np.transpose(rows)
+    return {"attention's share": float(shares.mean()), "correlation": float(np.corrcoef(attended, depths)[0, 1])}
 
 
 def one_model(test: str, weights: str = "dllf_lite") -> None:
@@ -107,7 +110,7 @@ def one_model(test: str, weights: str = "dllf_lite") -> None:
     for recipe in (None, "lens", "camouflage"):
         scenes = scenes_of(test, recipe) if recipe else plain
         print(recipe or "plain", with_stacks(model, scenes), "flat", with_flat_stacks(model, scenes), flush=True)
-    print("attention", attention_shares(model, plain))
+    print(attention(model, plain))
     print("perturbed", attacked(model, plain))
 
 
@@ -137,7 +140,7 @@ def fusions(train: str, test: str, *names: str) -> None:
         for model in map(jaxhaze.SaliencyModel, short_runs(train, VARIANTS[name], streams)):
             scores = with_stacks(model, plain)
             row = {"S": scores["s_measure"], "MAE": scores["mae"], "camouflage IoU": with_stacks(model, hidden)["iou"]}
-            row |= {"attention": shares[-1]} if (shares := attention_shares(model, plain)) else {}
+            row |= attention(model, plain)
             if name in ("recurrent", "adversarial"):
                 row["perturbed S"] = attacked(model, plain)["s_measure"]
             print(name, row, flush=True)

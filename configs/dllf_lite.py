@@ -2,7 +2,7 @@
 
     jaxhaze train dllf_lite --data SCENES --workdir DIR
 
-Cost: about an hour on one CPU core. The model card has its scores.
+Cost: 50 minutes on one CPU core. The model card has its scores.
 """
 
 from ml_collections import ConfigDict
