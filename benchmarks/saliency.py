@@ -90,7 +90,7 @@ def attacked(model: jaxhaze.SaliencyModel, scenes: list[Arrays]) -> dict[str, fl
 def attention(model: jaxhaze.SaliencyModel, scenes: list[Arrays]) -> dict[str, float]:
     """The last step's weight on the three slices that are focused nearest to the object's median depth.
 
-    Most objects are near, so fixed weights can have a high share too. They cannot follow that depth from scene to scene.
+    Most objects are near, so fixed weights can have a high share too. But they cannot correlate with that depth.
     """
     planes, rows = np.linspace(0, 255, SLICES), []
     for scene in scenes:
