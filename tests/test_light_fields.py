@@ -210,6 +210,9 @@ def test_the_camouflage_set_depends_only_on_the_seed_and_each_scene(run, refused
     assert a["stack"].shape == (8, 256, 256, 3) and (a["mask"] != c["mask"]).any()
     assert "lens, camouflage" in refused("synthesize", "one", "-o", "d", "--recipe", "dcpdn")
     assert "noise" in refused("synthesize", "one", "-o", "d", "--set", "noise=-1")
+    (mask,) = Path("one/mask").iterdir()
+    Image.open(mask).point(lambda _: 0).save(mask)
+    assert f"{mask.stem} is empty" in refused("synthesize", "one", "-o", "d", "--recipe", "camouflage")
     shutil.rmtree("one/mask")
     assert "needs a mask" in refused("synthesize", "one", "-o", "d", "--recipe", "camouflage")
 
@@ -223,6 +226,15 @@ def test_training_mixes_in_camouflage_and_an_example_depends_only_on_its_index(l
     # In a plain scene, only the object is red.
     plain = [(x["image"][..., :1] > 0.6)[x["mask"] < 0.1].sum() == 0 for x in found]
     assert 4 < sum(plain) < 16 and {int(x["count"]) for x in found} == {1, 2, 3}
+
+
+def test_training_reverses_its_share_of_the_stacks_and_keeps_the_padding_last(light_fields):
+    settings = (pipeline.DataSettings(lens=dict(slices=(2, 4)), reverse=share) for share in (0, 0.5))
+    plain, mixed = (list(examples(open_data(light_fields), each, 32)[:16]) for each in settings)
+    changed = [(a, b) for a, b in zip(plain, mixed, strict=True) if (a["stack"] != b["stack"]).any()]
+    assert 3 < len(changed) < 13
+    for a, b in changed:
+        np.testing.assert_array_equal(a["stack"][: a["count"]][::-1], b["stack"][: a["count"]])
 
 
 def test_synthesize_writes_stacks_that_read_back(run, refused, light_fields):

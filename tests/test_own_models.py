@@ -200,7 +200,7 @@ def get_config(): return {one_stage(dict(name="net"))}
     assert not Path("run").exists()
 
 
-def test_a_field_switches_training_too_and_a_frozen_part_keeps_its_statistics(scenes, tmp_path):
+def test_a_field_switches_training_too_and_a_frozen_part_keeps_its_statistics(scenes, tmp_path, caplog):
     def network(gain):
         class Net(nn.Module):
             train: bool = True
@@ -211,18 +211,25 @@ def test_a_field_switches_training_too_and_a_frozen_part_keeps_its_statistics(sc
 
         return Net
 
-    models.register("net", network(0.2))
-    losses.register("own", lambda a, b: (a - b) ** 2)
-    config = one_stage(dict(name="net"), learns=dict(all=1e-2, a=0), losses=dict(own=1.0))
+    def register(gain=0.2, power=2, scale=1, higher_is_better=False):
+        models.register("net", network(gain))
+        losses.register("own", lambda a, b: (a - b) ** power)
+        metrics.register("error", lambda a, b: scale * abs(a - b), higher_is_better)
+
+    config = one_stage(dict(name="net"), learns=dict(all=1e-2, a=0), losses=dict(own=1.0), metric="error")
+    register()
     statistics = jaxhaze.load(jaxhaze.train(config, scenes, tmp_path)).variables["batch_stats"]
     assert not statistics["a"]["mean"].any() and statistics["b"]["mean"].all()
-    models.register("net", network(0.2))
+    register()
     jaxhaze.train(config, scenes, tmp_path, overrides={"remat": True})
-    for gain, power in ((0.3, 2), (0.2, 4)):
-        models.register("net", network(gain))
-        losses.register("own", lambda a, b, power=power: (a - b) ** power)
+    jaxhaze.train(tmp_path / "run.json", scenes, tmp_path)
+    assert "code has changed" not in caplog.text
+    for change in (dict(gain=0.3), dict(power=4), dict(scale=2), dict(higher_is_better=True)):
+        register(**change)
         with pytest.raises(jaxhaze.JaxhazeError, match="code has changed"):
             jaxhaze.train(config, scenes, tmp_path)
+    jaxhaze.train(tmp_path / "run.json", scenes, tmp_path)
+    assert "goes on with the new code" in caplog.text
 
 
 def test_what_jax_or_json_cannot_take_gets_one_line():

@@ -9,6 +9,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
+from types import TracebackType
 
 from jaxhaze import user_code
 from jaxhaze.cli import commands
@@ -27,6 +28,7 @@ def launch() -> None:
     warnings.filterwarnings("ignore", module="PIL")  # about odd tags, which pass through as they are
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows code page lacks σ, and a file's name may be any bytes
         sys.stdout.reconfigure(errors="backslashreplace")
+    sys.excepthook = _print_unless_late
     status = main()
     if sys.argv[1] in ("dehaze", "saliency"):
         # Every file is closed by now, and tearing JAX down would add a tenth to a small photo's time.
@@ -55,6 +57,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     finally:
         signal.signal(signal.SIGTERM, previous or signal.SIG_DFL)
+
+
+def _print_unless_late(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    """Orbax gives up on a damaged checkpoint at its first failed read, and the others then find their loop closed."""
+    if error.args != ("Event loop is closed",):
+        sys.__excepthook__(kind, error, trace)
 
 
 class _AboveTheBar(logging.Handler):

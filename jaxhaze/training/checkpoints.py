@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import textwrap
 from collections.abc import Callable
 
 import jax
@@ -39,7 +40,7 @@ class Checkpoints:
         try:
             self._manager.save(step, args=ocp.args.StandardSave(arrays), custom_metadata={"crc32": checksum(arrays)})
         except ValueError as error:  # TensorStore's, for every failure of the disk
-            raise JaxhazeError(f"cannot save in {self._manager.directory} ({str(error)[:200]})") from error
+            raise JaxhazeError(f"cannot save in {self._manager.directory} ({_briefly(error)})") from error
 
     def restore_latest(self, shapes_at: Callable[[int], Tree]) -> tuple[int, Tree]:
         """The step and state of the latest whole save, or 0 and None. Damaged ones after it are set aside."""
@@ -48,7 +49,7 @@ class Checkpoints:
             try:
                 state = self._restore(step, shapes_at(step))
             except Exception as error:  # damage shows as an error of any type
-                damaged[self._manager.directory / str(step)] = " ".join(str(error).split())[:200]
+                damaged[self._manager.directory / str(step)] = _briefly(error)
                 continue
             for folder, reason in damaged.items():
                 logger.warning("%s is damaged (%s), so the run goes on from the save before.", folder, reason)
@@ -73,6 +74,10 @@ class Checkpoints:
         if (self._manager.metadata(step).custom_metadata or {}).get("crc32") not in (None, checksum(arrays)):
             raise JaxhazeError("its checksum does not match")
         return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in expected])
+
+
+def _briefly(error: Exception) -> str:
+    return textwrap.shorten(str(error), 200)
 
 
 def _named(state: Tree) -> dict[str, Tree]:

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 import jaxhaze
-from jaxhaze import models, tasks
+from jaxhaze import metrics, models, tasks
 from jaxhaze.arrays import Tree
 from jaxhaze.data import fingerprint
 from jaxhaze.data.cache import in_this_process
@@ -65,7 +65,7 @@ class Job:
     shapes: Tree
     vgg: Tree
     start: Start
-    #: Digests of what inference and each stage compute, if a user's code has a part in that.
+    #: Digests of what inference and each stage and metric compute, if a user's code has a part in that.
     code: list[str] | None = None
 
     @classmethod
@@ -97,7 +97,7 @@ class Job:
         spans = _spans(trainers, frozenset(saved.get("untrained", ())) if saved else start.untrained)
         start.require_training(spans[-1].untrained_after)
         job = cls(config, task, _divided(sets, validate, config, task), spans, shapes, vgg_variables, start)
-        if models.is_built_in(network) and recipe.has_only_built_in_losses(config):
+        if models.is_built_in(network) and recipe.is_built_in(config):
             return job
         return dataclasses.replace(job, code=job._rehearse())
 
@@ -141,6 +141,9 @@ class Job:
                 raise
             except Exception as error:
                 raise JaxhazeError(f"stage {span.name} fails with {describe_users(error)}") from error
+            if metric := metrics.REGISTERED.get(trainer.stage.metric):
+                pictures = np.zeros((2, 1, trainer.stage.size, trainer.stage.size, 3), np.float32)
+                digests.append(f"{code_digest(metric.of, *pictures)} {metric.higher_is_better}")
         return digests
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from jaxhaze import losses
+from jaxhaze import losses, metrics
 from jaxhaze.errors import IMPORT_ADVICE, JaxhazeError
 from jaxhaze.tasks.task import Task
 from jaxhaze.training import objective
@@ -42,9 +42,11 @@ def within_labels(config: Config, task: Task, labels: frozenset[str]) -> Config:
     return config.model_copy(update={"stages": config.stages | stages, "recipe": tuple(stages)})
 
 
-def has_only_built_in_losses(config: Config) -> bool:
+def is_built_in(config: Config) -> bool:
+    """Whether no stage has a loss or a metric of the user's own."""
+    stages = [config.stages[name] for name in config.recipe]
     own = (*objective.TERMS, *losses.DISTANCES.keys() - losses.BUILT_IN)
-    return not any(term.endswith(own) for name in config.recipe for term in config.stages[name].losses)
+    return not any(s.metric in metrics.REGISTERED or any(term.endswith(own) for term in s.losses) for s in stages)
 
 
 def for_devices(config: Config, keep_steps: bool, saved: Mapping[str, Any] | None = None) -> dict[str, Stage]:

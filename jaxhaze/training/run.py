@@ -74,7 +74,9 @@ def train(
             if not saved and not is_remote(workdir) and (start := init or job.config.init):
                 refuse_inputs([Path(workdir, LATEST), *Path(workdir).glob("stages/*")], [weights_file(start)])
             variables = None if saved else job.start.variables()
-            if as_recorded:
+            if saved and as_recorded:
+                if workdirs.has_other_code(saved, record):
+                    logger.warning("Your own code has changed since this run began. It goes on with the new code.")
                 record["inputs"] = {
                     key: x for key, x in record["inputs"].items() if not key.startswith(("init", "code"))
                 }

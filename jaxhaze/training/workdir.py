@@ -53,6 +53,10 @@ def claim(folder: epath.Path, record: Mapping[str, Any]) -> Iterator[None]:
         yield
 
 
+def has_other_code(saved: Mapping[str, Any], record: Mapping[str, Any]) -> bool:
+    return any(saved["inputs"].get(key, x) != x for key, x in record["inputs"].items() if key.startswith("code"))
+
+
 def publish(path: epath.Path, content: bytes) -> None:
     """Replaces a file in one move. A bucket does that by itself."""
     if is_remote(path):
@@ -83,10 +87,11 @@ def _refuse_changes(folder: epath.Path, saved: Mapping[str, Any], record: Mappin
         changes.append("--data is not the same: its names, pictures or maps have changed")
     changes += [f"--{name} is not the same" for name in ("validate", "init") if name in differing]
     # Other settings and other data trace to other code too.
-    if not changes and any(name.startswith("code") for name in differing):
-        changes.append("your model's or loss's code has changed")
+    if not changes and has_other_code(saved, record):
+        changes.append("your own code has changed")
     if changes:
-        advice = f"use a new --workdir, or go on with that run by giving {folder / RECORD} as the config"
-        raise JaxhazeError(f"{folder} holds a different run ({listing(changes, 4)}); {advice}")
+        advice = f"give {folder / RECORD} as the config, with any code of your own by --import"
+        advice = "give its data again" if differing & {"count", "data", "contents", "validate"} else advice
+        raise JaxhazeError(f"{folder} holds a different run ({listing(changes, 4)}); use a new --workdir, or {advice}")
     if (changed := changed_settings(saved)) and not (folder / FINAL).exists():
         logger.warning("This run was started before %s changed; the changelog says how.", ", ".join(changed))

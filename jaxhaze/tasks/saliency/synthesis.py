@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 from jaxhaze.data.camouflage import camouflage
 from jaxhaze.data.focus import BLUR, MAX_SLICES, SLICES, Flaws, render_stack
 from jaxhaze.data.records import Record
-from jaxhaze.errors import JaxhazeError
+from jaxhaze.errors import JaxhazeError, listing
 from jaxhaze.media.files import refuse_existing
 from jaxhaze.media.image_writer import write_photo
 from jaxhaze.media.photo import Photo
@@ -41,6 +41,8 @@ def write_stacks(records: Sequence[Record], request: Synthesis) -> int:
         raise JaxhazeError(f"unknown recipe {request.recipe!r}; those for light fields are {', '.join(RECIPES)}")
     if request.recipe == "camouflage" and not all(record.labels for record in records):
         raise JaxhazeError("the camouflage recipe cuts objects out, so every picture needs a mask")
+    if request.recipe == "camouflage" and (empty := [x.name for x in records if not x.read()["mask"].any()]):
+        raise JaxhazeError(f"the camouflage recipe cuts objects out, but the mask of {listing(empty)} is empty")
     rendering = parse(Rendering, {**RECIPES.get(request.recipe or "", {}), **request.settings})
     out, overwrite = request.output, request.overwrite
 
