@@ -13,15 +13,15 @@ import jaxhaze
 def get_config() -> ConfigDict:
     config = jaxhaze.get_config("ipudn")
     config.data.haze = jaxhaze.get_config("gunet").data.haze
-    config.data.augment.update(window=(0.6, 1.0), turn=0.0, recolour=0.3)
+    config.data.augment.update(window=(0.6, 1.0), turn=0.0)
     config.update(dtype="bfloat16", log_every=100, save_every=2_000)
     config.perceptual = None
     config.stages.joint.losses.image_perceptual_l1 = 0.0
     for name, steps, batch, learns in (
         ("transmission", 4_000, 64, dict(transmission=6e-4)),
         ("light", 2_000, 64, dict(light=2e-4)),
-        ("loop", 6_000, 8, dict(loop=1.5e-3)),
-        ("joint", 2_000, 8, dict(loop=2e-4, all=2e-5)),
+        ("loop", 6_000, 16, dict(loop=1.5e-3)),
+        ("joint", 2_000, 16, dict(loop=2e-4, all=2e-5)),
     ):
         config.stages[name].update(steps=steps, batch=batch, validations=2, keep="last")
         config.stages[name].learns = learns

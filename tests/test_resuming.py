@@ -110,7 +110,7 @@ def test_a_different_run_is_refused_with_the_reason(finished, scenes, refused, t
     shutil.copytree(scenes, tmp_path / "fewer", ignore=shutil.ignore_patterns("7.png"))
     same = ("train", TOY, "--workdir", finished, "--data")
     assert "stages.second.batch was 4 and is now 8" in refused(*same, scenes, "--set", "stages.second.batch=8")
-    assert "--data is not the same" in refused(*same, tmp_path / "fewer")
+    assert re.search("--data is not the same.*give its data again", refused(*same, tmp_path / "fewer"))
     assert "--init is not the same" in refused(*same, scenes, "--init", finished)
     with locks.exclusively(epath.Path(finished)):
         assert "another run is using" in refused(*same, scenes)
