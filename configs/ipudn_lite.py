@@ -31,7 +31,7 @@ ATMOSPHERES = dict(
     ),
     overcast=dict(
         NO_HAZE,
-        weight=19,
+        weight=16,
         scenes="outdoor",
         levels=(0.0, 0.7),
         saturation=(0.3, 0.8),
@@ -49,7 +49,7 @@ ATMOSPHERES = dict(
     # Fog that hides the distance, often behind a clear foreground.
     fog=dict(
         CAMERA | LAND,
-        weight=16,
+        weight=13,
         density=(0.7, 3.2),
         sky=(1.0, 3.0),
         onset=(0.3, 1.25),
@@ -81,7 +81,7 @@ ATMOSPHERES = dict(
     # Patchy haze close to the camera, outdoors and indoors.
     mist=dict(
         CAMERA,
-        weight=29,
+        weight=32,
         scenes="outdoor",
         window=(0.3, 0.8),
         saturation=(0.3, 0.8),
@@ -97,28 +97,9 @@ ATMOSPHERES = dict(
         gloom=(0.1, 0.65),
         black=(-0.06, 0.02),
     ),
-    # Thick clouds of it, with clear air between and before them.
-    plume=dict(
-        CAMERA,
-        weight=14,
-        scenes="outdoor",
-        window=(0.3, 0.8),
-        saturation=(0.3, 0.8),
-        density=(1.6, 4.0),
-        onset=(0.3, 1.3),
-        flatten=(0.1, 0.8),
-        patchiness=(0.4, 0.9),
-        dispersion=(0.1, 0.45),
-        warmth=(-0.4, 0.0),
-        cyan=(0.0, 0.08),
-        unevenness=(0.05, 0.2),
-        cast=(0.0, 0.25),
-        gloom=(0.25, 0.7),
-        black=(-0.04, 0.02),
-    ),
     smoke=dict(
         CAMERA,
-        weight=15,
+        weight=13,
         scenes="indoor",
         density=(0.4, 1.8),
         flatten=(0.5, 1.0),
@@ -179,7 +160,7 @@ def get_config() -> ConfigDict:
         dict(
             model=dict(name="ipudn_lite", **networks, **finishing),
             encoder="ipudn_lite",  # its frozen copy of timm/mobilenetv2_100.ra_in1k
-            data=dict(haze=ATMOSPHERES, augment=augment, real_share=0.3, threads=1),
+            data=dict(haze=ATMOSPHERES, augment=augment, real_share=0.27, threads=1),
             recipe=("main",),
             stages=dict(main=main),
         )
