@@ -103,9 +103,8 @@ def compiled_step(job: Job) -> Step:
     trainer, flags = job.spans[0].trainer, np.zeros(jax.local_device_count(), np.int32)
     state = replicated(jax.jit(trainer.start)(random_variables(job.config.model)))
     batch, start = next(Feed(job.data.training, 0).batches("", trainer, 0)), time.perf_counter()
-    return Step(
-        trainer.mapped_step.lower(state, None, batch, flags).compile(), state, flags, time.perf_counter() - start
-    )
+    step = trainer.mapped_step.lower(state, None, batch, flags).compile()
+    return Step(step, state, flags, time.perf_counter() - start)
 
 
 def training(job: Job, step: Step, batches: Iterator[Any]) -> str:
@@ -191,14 +190,11 @@ def timed(work: Callable[[], object]) -> float:
 
 def main(wanted: list[str]) -> None:
     print(f"{jax.device_count()} × {jax.devices()[0].device_kind}, jax {jax.__version__}")
-    chosen, has_twin = (
-        [name for name in STAGES if name in wanted],
-        "twin" in wanted and importlib.util.find_spec("torch"),
-    )
+    chosen = [name for name in STAGES if name in wanted]
     jobs = {(preset, dtype): job_for(preset, dtype) for preset in chosen for dtype in DTYPES}
     with ThreadPoolExecutor(1 + workers.spare_cores()) as pool:
         steps = {key: pool.submit(compiled_step, job) for key, job in jobs.items()}
-        twin = pool.submit(loop_steps) if has_twin else None
+        twin = pool.submit(loop_steps) if "twin" in wanted and importlib.util.find_spec("torch") else None
         errors = {preset: pool.submit(error_against_cpu, jobs[preset, "float32"]) for preset in chosen}
     for preset in chosen:
         print(f"{preset}: within {errors[preset].result():.2f} levels of the CPU's result")

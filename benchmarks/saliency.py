@@ -110,6 +110,7 @@ def one_model(test: str, weights: str = "dllf_lite") -> None:
     for recipe in (None, "lens", "camouflage"):
         scenes = scenes_of(test, recipe) if recipe else plain
         print(recipe or "plain", with_stacks(model, scenes), "flat", with_flat_stacks(model, scenes), flush=True)
+        print("  reversed", with_stacks(model, [scene | {"stack": scene["stack"][::-1]} for scene in scenes]))
     print(attention(model, plain))
     print("perturbed", attacked(model, plain))
 

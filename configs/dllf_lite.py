@@ -24,7 +24,7 @@ def get_config() -> ConfigDict:
         dict(
             model=dict(name="dllf_lite", scoring="product", focal_widths=(16, 32, 48, 64), dropout=0.2),
             encoder="dllf_lite",  # its frozen copy of timm/mobilenetv2_100.ra_in1k
-            data=dict(augment=augment, lens=lens, camouflage=0.2, reverse=0.5, validation_crops=80, threads=1),
+            data=dict(augment=augment, lens=lens, camouflage=0.2, validation_crops=80, threads=1),
             recipe=("main",),
             stages=dict(main=stage),
         )

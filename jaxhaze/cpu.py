@@ -84,7 +84,8 @@ def convolve_3x3(convolve: Callable[[Features, Kernel3x3], Features], x: Feature
 
     The gradient is the transpose of `_in_bands`, which JAX derives. So forward mode works too.
     """
-    if jax.export.is_symbolic_dim(x.size) or x.size < _FEWEST_BANDS * _BAND * x.shape[-1]:
+    # In a shorter type, the sum over the bands would lose its digits.
+    if x.dtype != jnp.float32 or jax.export.is_symbolic_dim(x.size) or x.size < _FEWEST_BANDS * _BAND * x.shape[-1]:
         return convolve(x, kernel)
     faster = jax.custom_jvp(lambda x, kernel: convolve(x, kernel))  # it would trace any default arguments
     faster.defjvps(lambda dx, _, x, kernel: convolve(dx, kernel), lambda dk, _, x, kernel: _in_bands(x, dk))

@@ -228,15 +228,6 @@ def test_training_mixes_in_camouflage_and_an_example_depends_only_on_its_index(l
     assert 4 < sum(plain) < 16 and {int(x["count"]) for x in found} == {1, 2, 3}
 
 
-def test_training_reverses_its_share_of_the_stacks_and_keeps_the_padding_last(light_fields):
-    settings = (pipeline.DataSettings(lens=dict(slices=(2, 4)), reverse=share) for share in (0, 0.5))
-    plain, mixed = (list(examples(open_data(light_fields), each, 32)[:16]) for each in settings)
-    changed = [(a, b) for a, b in zip(plain, mixed, strict=True) if (a["stack"] != b["stack"]).any()]
-    assert 3 < len(changed) < 13
-    for a, b in changed:
-        np.testing.assert_array_equal(a["stack"][: a["count"]][::-1], b["stack"][: a["count"]])
-
-
 def test_synthesize_writes_stacks_that_read_back(run, refused, light_fields):
     assert run("synthesize", light_fields, "-o", "set", "--set", "slices=4")[0] == 0
     source, written = (open_data(path)[3].read() for path in (light_fields, "set"))

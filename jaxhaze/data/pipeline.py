@@ -39,8 +39,6 @@ class DataSettings(Settings):
     lens: Lens = Lens()
     #: The share of the light fields that are remade so that only focus finds their object.
     camouflage: float = Field(default=0.0, ge=0, le=1)
-    #: The share of the stacks that are shown in reverse, because cameras sweep their focus either way.
-    reverse: float = Field(default=0.0, ge=0, le=1)
     #: The share of the scenes held out for validation.
     held_out: float = Field(default=0.05, gt=0, lt=1)
     #: How many crops of them are scored.

@@ -31,7 +31,5 @@ def _example(record: Record, rng: np.random.Generator, settings: DataSettings, s
         image = recolour(image, augment.recolour, rng)
         slices = int(rng.integers(lens.slices[0], most + 1))
         stack = render_stack(from_unit(image, np.uint8), rest[0], slices, rng.uniform(*lens.blur), lens, rng)
-    if settings.reverse and rng.random() < settings.reverse:
-        stack = stack[::-1]
     padded = np.pad(stack, ((0, most - len(stack)), (0, 0), (0, 0), (0, 0)))
     return {"image": image, "stack": padded, "count": np.array(len(stack), np.int32), "mask": mask}
