@@ -33,6 +33,7 @@ from jaxhaze.weights.file import Weights
 EPSILON, SEEDS = 2 / 255, 3
 
 SHORT = {"model.size": 128, "stages.main.size": 128, "stages.main.steps": 400, "stages.main.optimizer.average": 0.98}
+SHORT |= {"model.either_order": False}
 
 VARIANTS = {
     "recurrent": {},

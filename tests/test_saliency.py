@@ -171,6 +171,9 @@ def test_the_bundled_model_finds_by_focus_what_the_image_does_not_show(column):
     with_focus, without = (np.sum(disc & (x > 0.5)) / np.sum(disc | (x > 0.5)) for x in (found.mask, flat))
     assert with_focus > 0.8 and without < 0.3
     assert found.attention[:, :2].sum(1).min() > 0.7
+    backward = model.analyse(image, stack[::-1])
+    np.testing.assert_allclose(backward.mask, found.mask, atol=1e-4)
+    np.testing.assert_allclose(backward.attention[:, ::-1], found.attention, atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def parser() -> argparse.ArgumentParser:
 
     saliency = command("saliency", "find the salient object in a light field")
     saliency.add_argument("image", nargs="?", metavar="IMAGE", help="the all-focus image; by default one is composed")
-    saliency.add_argument("--stack", required=True, metavar="FOLDER|FILE.mat", help="the slices, nearest focus first")
+    saliency.add_argument("--stack", required=True, metavar="FOLDER|FILE.mat", help="the slices, in order of focus")
     saliency.add_argument("-o", "--output", required=True, metavar="MASK.png")
     saliency.add_argument("--weights", default="dllf_lite", metavar="W", help=f"dllf_lite (the default), {_OWN}")
     saliency.add_argument("--overlay", metavar="FILE", help="also write the image with all but the object dimmed")

@@ -10,7 +10,7 @@ Each stream then predicts the salient object, and the two predictions are added.
 """
 
 from collections.abc import Sequence
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 import flax.linen as nn
 import jax
@@ -30,6 +30,9 @@ from jaxhaze.resample import enlarge, shrink
 SliceFeatures = Float[Array, "batch slices _ _ _"]
 Present = Bool[Array, "batch slices"]
 
+# How much surer its mask must be for a stack to be read backward.
+_MARGIN = 0.02
+
 
 class Salient(NamedTuple):
     """The log odds that each pixel is salient: merged, and from each stream. A missing stream gives None."""
@@ -43,6 +46,11 @@ class Salient(NamedTuple):
     @property
     def mask(self) -> Maps:
         return nn.sigmoid(self.logits)
+
+    @property
+    def confidence(self) -> Float[Array, " batch"]:
+        """The mean probability within each mask."""
+        return jnp.square(self.mask).mean((1, 2, 3)) / (self.mask.mean((1, 2, 3)) + 1e-3)
 
 
 jax.export.register_namedtuple_serialization(Salient, serialized_name="jaxhaze.Salient")
@@ -70,6 +78,8 @@ class TwoStreams(Network):
     fusion: Literal["recurrent", "attention", "late", "all_focus"] = "recurrent"
     #: "linear" is the paper's. "product" scores each slice by its match with the guide, whatever its place.
     scoring: Literal["linear", "product"] = "linear"
+    #: Whether the stack is also read backward, because a camera may sweep its focus either way.
+    either_order: bool = False
 
     def streams(self, image: Images, stack: Stacks, present: Present, mode: Mode) -> Streams:
         raise NotImplementedError
@@ -78,18 +88,40 @@ class TwoStreams(Network):
     def blank_inputs(self, side: int = 32) -> tuple[Array, ...]:
         return jnp.zeros((1, side, side, 3)), jnp.zeros((1, self.slices, side, side, 3)), jnp.ones(1, jnp.int32)
 
+    @nn.nowrap
+    def for_training(self) -> Self:
+        return self.clone(either_order=False)
+
     @nn.compact
     def __call__(self, image: Images, stack: Stacks, count: Counts, mode: Mode = INFERENCE) -> Salient:
         """Only the first `count` slices of each stack matter. The rest are padding, and may hold anything."""
         square = (self.size, self.size)
         stack, present = fitted(stack, count, self.slices)
         stack = split_slices(shrink(merge_slices(to_unit(stack)), square), self.slices)
-        small = shrink(image, square)
+        find = self._find_in_either_order if self.either_order else self._find
+        *maps, attention = find(shrink(image, square), stack, present, mode)
+        logits, all_focus, focal = jax.tree.map(lambda x: enlarge(x, image), maps)
+        return Salient(logits, all_focus, focal, attention)
+
+    def _find_in_either_order(self, small: Images, stack: Stacks, present: Present, mode: Mode) -> Salient:
+        """Read the wrong way round, a stack contradicts its image, and the mask comes out unsure."""
+        places = jnp.arange(self.slices)
+        # A product, so that the padding stays last.
+        reversal = (places[None, :, None] + places[None, None] + 1 == present.sum(1)[:, None, None]).astype(stack.dtype)
+        backward = (reversal @ stack.reshape(*stack.shape[:2], -1)).reshape(stack.shape)
+        both = self._find(*map(jnp.concatenate, ((small, small), (stack, backward), (present, present))), mode)
+        given, turned = jax.tree.map(lambda x: x[: len(small)], both), jax.tree.map(lambda x: x[len(small) :], both)
+        if turned.attention is not None:
+            turned = turned._replace(attention=turned.attention @ reversal)
+        surer = turned.confidence > given.confidence + _MARGIN
+        return jax.tree.map(lambda a, b: jnp.where(surer.reshape(-1, *[1] * (a.ndim - 1)), a, b), turned, given)
+
+    def _find(self, small: Images, stack: Stacks, present: Present, mode: Mode) -> Salient:
         streams = self.streams(small.astype(mode.dtype), stack.astype(mode.dtype), present, mode)
 
         def head(features: Features, name: str) -> Maps:
             classes = Conv(2, name=name)(features).astype(jnp.float32)
-            return enlarge(enlarge(classes[..., 1:] - classes[..., :1], small), image)
+            return enlarge(classes[..., 1:] - classes[..., :1], small)
 
         all_focus = head(streams.all_focus, "head")
         if streams.focal is None:

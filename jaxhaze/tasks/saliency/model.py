@@ -34,7 +34,7 @@ class SaliencyModel(Loaded):
     def __call__(self, image: Any, stack: Any) -> Float[np.ndarray, "height width"]:
         """The probability that each pixel is salient.
 
-        `stack` is an array or a list of slices, the nearest focus first. Without an `image`, one is composed.
+        `stack` is an array or a list of slices, in the order of their focus. Without an `image`, one is composed.
         """
         return self.analyse(image, stack).mask
 
