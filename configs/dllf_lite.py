@@ -22,7 +22,9 @@ def get_config() -> ConfigDict:
     lens = dict(slices=(1, 12), blur=(0.004, 0.02), unevenness=1.0, breathing=0.015, noise=0.015)
     return ConfigDict(
         dict(
-            model=dict(name="dllf_lite", scoring="product", focal_widths=(16, 32, 48, 64), dropout=0.2, either_order=True),
+            model=dict(
+                name="dllf_lite", scoring="product", focal_widths=(16, 32, 48, 64), dropout=0.2, either_order=True
+            ),
             encoder="dllf_lite",  # its frozen copy of timm/mobilenetv2_100.ra_in1k
             data=dict(augment=augment, lens=lens, camouflage=0.2, validation_crops=80, threads=1),
             recipe=("main",),

@@ -13,6 +13,7 @@ from scipy import ndimage
 import jaxhaze
 from jaxhaze import losses
 from jaxhaze.data.focus import render_stack
+from jaxhaze.export.program import trial
 from jaxhaze.models.dllf import Salient
 from jaxhaze.models.dllf.cues import focus_cues
 from jaxhaze.tasks.saliency.terms import TERMS
@@ -151,6 +152,11 @@ def test_the_bundled_model_finds_the_object_from_files_and_arrays(run, files, sc
     overlay = np.asarray(Image.open("o.jpg"))
     assert overlay[disc].mean() > 0.9 * image[disc].mean() and overlay[~disc].mean() < 0.5 * image[~disc].mean()
     assert Image.open("t.png").width > 11 * 90
+
+
+def test_an_export_is_tried_on_a_mask_that_is_not_blank():
+    _, mask = trial(jaxhaze.SaliencyModel.or_bundled(None), 256, 192)
+    assert 0.05 < mask.mean() < 0.5
 
 
 def test_the_bundled_model_keeps_its_mask(scene):

@@ -47,5 +47,8 @@ def trial(model: Model | SaliencyModel, height: int, width: int) -> tuple[list[n
 
     count = max(1, model.module.slices - 1)
     stack = np.zeros((1, model.module.slices, height, width, 3), np.float32)
-    stack[0, :count] = render_stack(image[0], 1 - nearness.repeat(width, 1), count) / 255
+    # An object in front, or the mask would be blank and any export would match it.
+    depth = np.ones((height, width, 1), np.float32)
+    depth[height // 4 : height * 2 // 3, width // 5 : width * 3 // 5] = 0
+    stack[0, :count] = render_stack(image[0], depth, count) / 255
     return [image, stack, np.array([count], np.int32)], model(image[0], stack[0, :count])[None, ..., None]
