@@ -3,8 +3,8 @@
     jaxhaze train ipudn_lite --data SCENES --data PHOTOS --workdir DIR
 
 SCENES are clear pictures with depth, and PHOTOS are real hazy ones with disparity. It also runs on SCENES alone.
-Cost: an estimated 12 to 17 hours on two CPU cores. It has not been run to the end: the model card says how the bundled
-weights were made, and has their data and scores.
+Cost: an estimated 11 hours on two CPU cores, from 25 images a second on one. It has not been run to the end: the model
+card says how the bundled weights were made, and has their data and scores.
 """
 
 from ml_collections import ConfigDict

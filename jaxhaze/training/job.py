@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 import jaxhaze
-from jaxhaze import metrics, models, tasks
+from jaxhaze import cpu, metrics, models, tasks
 from jaxhaze.arrays import Tree
 from jaxhaze.data import fingerprint
 from jaxhaze.data.cache import in_this_process
@@ -99,7 +99,8 @@ class Job:
         job = cls(config, task, _divided(sets, validate, config, task), spans, shapes, vgg_variables, start)
         if models.is_built_in(network) and recipe.is_built_in(config):
             return job
-        return dataclasses.replace(job, code=job._rehearse())
+        with cpu.standard_operations():  # a CPU's own vary with the number of hosts
+            return dataclasses.replace(job, code=job._rehearse())
 
     def validator(self, trainer: Trainer, variables: Tree) -> validation.Validator:
         if self.data.whole and not self.task.criteria()[trainer.stage.metric].label:
