@@ -109,7 +109,8 @@ class TwoStreams(Network):
         # A product, so that the padding stays last.
         reversal = (places[None, :, None] + places[None, None] + 1 == present.sum(1)[:, None, None]).astype(stack.dtype)
         backward = (reversal @ stack.reshape(*stack.shape[:2], -1)).reshape(stack.shape)
-        both = self._find(*map(jnp.concatenate, ((small, small), (stack, backward), (present, present))), mode)
+        images, stacks, presents = map(jnp.concatenate, ((small, small), (stack, backward), (present, present)))
+        both = self._find(images, stacks, presents, mode)
         given, turned = jax.tree.map(lambda x: x[: len(small)], both), jax.tree.map(lambda x: x[len(small) :], both)
         if turned.attention is not None:
             turned = turned._replace(attention=turned.attention @ reversal)
