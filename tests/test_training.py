@@ -110,6 +110,8 @@ def test_the_best_weights_are_kept_when_later_ones_are_worse(scenes, toy_start, 
         (dict(schedule="halving", periods=5), {0: 1, 19: 1, 20: 0.5, 99: 1 / 16}),
         (dict(schedule="linear", warmup=0.1), {0: 0.1, 9: 0.91, 50: 0.5}),
         (dict(schedule="cosine"), {0: 1, 50: 0.5, 100: 0}),
+        (dict(schedule="linear", hold=0.6), {0: 1, 60: 1, 70: 0.75, 100: 0}),
+        (dict(schedule="cosine", hold=0.5, warmup=0.1), {4: 0.5, 10: 1, 50: 1, 75: 0.5, 100: 0}),
     ],
 )
 def test_schedules(settings, shares):

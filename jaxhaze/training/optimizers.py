@@ -23,7 +23,9 @@ class OptimizerSettings(Settings):
     betas: tuple[float, float] = (0.9, 0.999)
     #: `constant`, `halving`, or `linear` or `cosine`, which end at zero.
     schedule: Literal["constant", "halving", "linear", "cosine"] = "constant"
-    #: The equal parts into which `halving` splits the stage.
+    #: The share of the stage that passes at the peak rate before the schedule begins.
+    hold: float = Field(default=0.0, ge=0, lt=1)
+    #: The equal parts into which `halving` splits the rest.
     periods: PositiveInt = 5
     #: The share of the stage over which the rate rises from zero.
     warmup: float = Field(default=0.0, ge=0, lt=1)
@@ -56,16 +58,18 @@ def optimizer(settings: OptimizerSettings, rate: Callable[[str], float], steps: 
 
 def schedule(settings: OptimizerSettings, steps: int) -> optax.Schedule:
     """The share of the peak rate at each step."""
+    held = int(settings.hold * steps)
+    rest = steps - held
     decay = {
         "constant": optax.constant_schedule(1.0),
         "halving": optax.piecewise_constant_schedule(
-            1.0, {math.ceil(period * steps / settings.periods): 0.5 for period in range(1, settings.periods)}
+            1.0, {math.ceil(period * rest / settings.periods): 0.5 for period in range(1, settings.periods)}
         ),
-        "linear": optax.linear_schedule(1.0, 0.0, steps),
-        "cosine": optax.cosine_decay_schedule(1.0, steps),
+        "linear": optax.linear_schedule(1.0, 0.0, rest),
+        "cosine": optax.cosine_decay_schedule(1.0, rest),
     }[settings.schedule]
     rising = max(1, settings.warmup * steps)
-    return lambda step: decay(step) * jnp.minimum(1, (step + 1) / rising)
+    return lambda step: decay(jnp.maximum(step - held, 0)) * jnp.minimum(1, (step + 1) / rising)
 
 
 class EmaState(NamedTuple):
