@@ -67,6 +67,13 @@ def pmean(tree: Tree, axis: str) -> Tree:
     return unravel(lax.pmean(flat, axis))
 
 
+def average_pool(x: Features, side: int) -> Features:
+    """As means of shifted slices. With one channel, that is several times as fast as a reduction."""
+    for axis in (1, 2):
+        x = functools.reduce(jnp.add, (lax.slice_in_dim(x, i, None, side, axis) for i in range(side))) / side
+    return x
+
+
 def max_pool(x: Features, side: int, padding: int) -> Features:
     """With stride 2, as maxima of shifted slices, because the gradient of a window's maximum is slow."""
     for axis in (1, 2):

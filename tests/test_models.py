@@ -125,6 +125,12 @@ def test_max_pool_is_flaxs(side, padding):
     np.testing.assert_array_equal(jax.jit(lambda x: layers.max_pool(x, side, padding))(x), expected)
 
 
+@pytest.mark.parametrize(("side", "channels"), [(2, 1), (4, 1), (4, 3)])
+def test_average_pool_is_flaxs(side, channels):
+    x = jnp.asarray(np.random.default_rng(0).normal(size=(2, 11, 16, channels)), jnp.float32)
+    np.testing.assert_allclose(layers.average_pool(x, side), nn.avg_pool(x, (side, side), (side, side)), atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("switch", "gone"),
     [

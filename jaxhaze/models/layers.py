@@ -112,7 +112,11 @@ def repeat_pixels(x: Features, times: int) -> Features:
 
 
 def average_pool(x: Features, side: int) -> Features:
+    """Rows and columns that do not fill a block are dropped."""
     batch, height, width, channels = x.shape
+    x = x[:, : height // side * side, : width // side * side]
+    if cpu.in_use() and channels == 1:
+        return cpu.average_pool(x, side)
     return x.reshape(batch, height // side, side, width // side, side, channels).mean((2, 4))
 
 

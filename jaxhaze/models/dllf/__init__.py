@@ -109,9 +109,10 @@ class TwoStreams(Network):
         # A product, so that the padding stays last.
         reversal = (places[None, :, None] + places[None, None] + 1 == present.sum(1)[:, None, None]).astype(stack.dtype)
         backward = (reversal @ stack.reshape(*stack.shape[:2], -1)).reshape(stack.shape)
-        images, stacks, presents = map(jnp.concatenate, ((small, small), (stack, backward), (present, present)))
-        both = self._find(images, stacks, presents, mode)
-        given, turned = jax.tree.map(lambda x: x[: len(small)], both), jax.tree.map(lambda x: x[len(small) :], both)
+        # The image is not mapped, so its stream runs once.
+        find = nn.vmap(TwoStreams._find, {True: None}, {True: False}, in_axes=(None, 0, None, None))
+        both = find(self, small, jnp.stack([stack, backward]), present, mode)
+        given, turned = jax.tree.map(lambda x: x[0], both), jax.tree.map(lambda x: x[1], both)
         if turned.attention is not None:
             turned = turned._replace(attention=turned.attention @ reversal)
         surer = turned.confidence > given.confidence + _MARGIN

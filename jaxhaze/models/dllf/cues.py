@@ -3,13 +3,12 @@
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, Float
 
 from jaxhaze.arrays import Counts, Features, Maps, Stacks
 from jaxhaze.media.pixels import to_unit
 from jaxhaze.models.dllf import Present, SliceFeatures, fitted, merge_slices, slice_mean, split_slices
-from jaxhaze.models.layers import brightness
+from jaxhaze.models.layers import average_pool, brightness
 from jaxhaze.resample import box_mean
 
 # Detail weaker than this is mostly noise and rounding.
@@ -26,7 +25,7 @@ def focus_cues(stack: Stacks, present: Present) -> SliceFeatures:
     sharpest slice lies, and how much that one stands out.
     """
     grey = brightness(merge_slices(stack))
-    fine, coarse = _halved(_halved(_detail(grey))), _halved(_detail(_halved(grey)))
+    fine, coarse = average_pool(_detail(grey), 4), average_pool(_detail(average_pool(grey, 2)), 2)
     details = jnp.concatenate([fine, coarse, box_mean(fine, 1)], -1)
     sharpness = split_slices(jnp.log(details + _FAINT), stack.shape[1])
     sharpness -= slice_mean(sharpness, present)[:, None]
@@ -42,9 +41,9 @@ def focus_cues(stack: Stacks, present: Present) -> SliceFeatures:
 def object_focus(stack: Stacks, count: Counts, mask: Maps, slices: int) -> Float[Array, "batch slices"]:
     """Weights that sum to 1 over a model's `slices`, and are high where the masked object is sharp."""
     stack, present = fitted(to_unit(stack), count, slices)
-    detail = split_slices(_halved(_halved(_detail(brightness(merge_slices(stack))))), slices)
+    detail = split_slices(average_pool(_detail(brightness(merge_slices(stack))), 4), slices)
     # Cells on the outline show the ground too.
-    inside = _halved(_halved(mask))[:, None] ** 4
+    inside = average_pool(mask, 4)[:, None] ** 4
     mean = (detail * inside).sum((2, 3, 4)) / (inside.sum((2, 3, 4)) + 1e-6)
     return nn.softmax(jnp.where(present, _PEAKING * jnp.log(mean + _FAINT), -1e9))
 
@@ -55,11 +54,3 @@ def _detail(grey: Features) -> Features:
     around = (x[:, :-2, 1:-1] + x[:, 2:, 1:-1] + x[:, 1:-1, :-2] + x[:, 1:-1, 2:]) / 4
     inner = np.pad(np.ones(np.subtract(grey.shape[1:3], 2), bool), 1)[None]
     return jnp.where(inner, jnp.abs(x[:, 1:-1, 1:-1] - around), 0)[..., None]
-
-
-def _halved(x: Features) -> Features:
-    # As slices, because a mean over one channel is several times slower on a CPU.
-    for axis in (1, 2):
-        end = x.shape[axis] // 2 * 2
-        x = (lax.slice_in_dim(x, 0, end, 2, axis) + lax.slice_in_dim(x, 1, end, 2, axis)) / 2
-    return x
