@@ -303,7 +303,7 @@ def test_gunet_t_has_the_papers_size():
 @pytest.mark.slow
 def test_the_baseline_trains_inside_ipudns_loop(scenes, tmp_path):
     network = dict(name="gunet", width=4, blocks=1, levels=1, side=3)
-    config = one_stage(TINY["ipudn"] | dict(network=network, steps=1), learns=dict(loop=1e-2))
+    config = one_stage(TINY["ipudn"] | dict(network=network), learns=dict(loop=1e-2))
     model = jaxhaze.load(jaxhaze.train(config, scenes, tmp_path))
     loop = model.variables["params"]["loop"]
     assert "network" in loop and not any(name.startswith("residual") for name in loop)

@@ -18,7 +18,7 @@ from jaxhaze.evaluation.predictions import find_predictions
 from jaxhaze.inference.loaded import Loaded
 from jaxhaze.media.files import PathName
 from jaxhaze.media.pixels import to_stored
-from jaxhaze.models.digest import code_digest
+from jaxhaze.models.digest import inference_digest
 from jaxhaze.tasks.task import Task
 from jaxhaze.weights.file import Weights, flatten
 from jaxhaze.weights.run_record import decisive, read_record
@@ -90,8 +90,7 @@ def _run_and_seed(method: Method) -> tuple[str, int]:
 
 def _digest(model: Loaded) -> str:
     # A user's code can change under the same weights.
-    network = model.network
-    code = "" if models.is_built_in(network) else code_digest(network.apply, model.variables, *network.blank_inputs())
+    code = "" if models.is_built_in(model.network) else inference_digest(model.network, model.variables)
     digest = hashlib.sha256(f"{sorted(model.config.items())} {code}".encode())
     for _, x in sorted(flatten(model.variables).items()):
         digest.update(np.asarray(x).tobytes())

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxhaze.arrays import Tree
+from jaxhaze.models.network import Network
 
 
 def code_digest(function: Callable[..., Tree], *arguments: Tree) -> str:
@@ -19,3 +20,8 @@ def code_digest(function: Callable[..., Tree], *arguments: Tree) -> str:
         if not jax.dtypes.issubdtype(constant.dtype, jax.dtypes.prng_key):
             digest.update(np.asarray(constant).tobytes())
     return digest.hexdigest()
+
+
+def inference_digest(network: Network, variables: Tree) -> str:
+    """The variables' shapes are enough."""
+    return code_digest(network.apply, variables, *network.blank_inputs())

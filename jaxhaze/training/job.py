@@ -21,7 +21,7 @@ from jaxhaze.data.sources import open_all, open_data
 from jaxhaze.data.split import split
 from jaxhaze.errors import JaxhazeError, describe_users
 from jaxhaze.media.files import PathName
-from jaxhaze.models.digest import code_digest
+from jaxhaze.models.digest import code_digest, inference_digest
 from jaxhaze.tasks.task import Task
 from jaxhaze.training import presets, recipe, validation
 from jaxhaze.training.config import Config
@@ -128,7 +128,7 @@ class Job:
     def _rehearse(self) -> list[str]:
         """Traces every stage for its digest, so a mistake in a user's code also shows now and not hours later."""
         network, records = self.spans[0].trainer.network, with_stand_ins(self.data.training)
-        digests = [code_digest(network.apply, self.shapes, *network.blank_inputs())]
+        digests = [inference_digest(network, self.shapes)]
         for span in self.spans:
             # `remat` may change between restarts.
             trainer = dataclasses.replace(span.trainer, config=self.config.model_copy(update={"remat": False}))

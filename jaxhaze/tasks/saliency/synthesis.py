@@ -39,10 +39,8 @@ def write_stacks(records: Sequence[Record], request: Synthesis) -> int:
         raise JaxhazeError("a scene has one focal stack, so --copies is for haze only")
     if request.recipe and request.recipe not in RECIPES:
         raise JaxhazeError(f"unknown recipe {request.recipe!r}; those for light fields are {', '.join(RECIPES)}")
-    if request.recipe == "camouflage" and not all(record.labels for record in records):
-        raise JaxhazeError("the camouflage recipe cuts objects out, so every picture needs a mask")
-    if request.recipe == "camouflage" and (empty := [x.name for x in records if not x.read()["mask"].any()]):
-        raise JaxhazeError(f"the camouflage recipe cuts objects out, but the mask of {listing(empty)} is empty")
+    if camouflaged := request.recipe == "camouflage":
+        _require_objects(records)
     rendering = parse(Rendering, {**RECIPES.get(request.recipe or "", {}), **request.settings})
     out, overwrite = request.output, request.overwrite
 
@@ -65,9 +63,17 @@ def write_stacks(records: Sequence[Record], request: Synthesis) -> int:
             raise JaxhazeError(f"{spare} is from a longer stack, and would become part of this one; use a new folder")
     for record in tqdm(records, unit="scene", disable=None):
         rng = np.random.default_rng([request.seed, zlib.crc32(record.name.encode(errors="surrogateescape"))])
-        arrays = camouflage(record.read(), _CAMOUFLAGE_SIZE, rng) if request.recipe == "camouflage" else record.read()
+        arrays = camouflage(record.read(), _CAMOUFLAGE_SIZE, rng) if camouflaged else record.read()
         stack = render_stack(arrays["image"], arrays["depth"], rendering.slices, rendering.blur, rendering, rng)
         pictures = [*stack, *(to_stored(arrays[name], np.uint8) for name in ("image", *record.labels))]
         for path, picture in zip(paths(record), pictures, strict=True):
             write_photo(path, Photo(picture))
     return len(records)
+
+
+def _require_objects(records: Sequence[Record]) -> None:
+    """Reads every scene, so that a bad one is refused before anything is written."""
+    if not all(record.labels for record in records):
+        raise JaxhazeError("the camouflage recipe cuts objects out, so every picture needs a mask")
+    if empty := [record.name for record in records if not record.read()["mask"].any()]:
+        raise JaxhazeError(f"the camouflage recipe cuts objects out, but the mask of {listing(empty)} is empty")
