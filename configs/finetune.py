@@ -19,5 +19,5 @@ def get_config() -> ConfigDict:
     config.stages.main.update(steps=600, batch=8, validations=6)
     config.stages.main.learns = dict(all=3e-4, encoder=0)
     config.stages.main.losses = dict(image_l1=1.0)
-    config.stages.main.optimizer.update(name="adam", warmup=0.05, weight_decay=0.0)
+    config.stages.main.optimizer.update(name="adam", warmup=0.05, hold=0.0, weight_decay=0.0, average=0.995)
     return config

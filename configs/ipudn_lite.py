@@ -3,8 +3,8 @@
     jaxhaze train ipudn_lite --data SCENES --data PHOTOS --workdir DIR
 
 SCENES are clear pictures with depth, and PHOTOS are real hazy ones with disparity. It also runs on SCENES alone.
-Cost: an estimated 11 hours on two CPU cores, from 25 images a second on one. It has not been run to the end: the model
-card says how the bundled weights were made, and has their data and scores.
+Cost: 11 to 17 hours on two CPU cores, at 50 to 32 images a second. It has not been run to the end. The benchmarks page
+has a shorter run, and the model card says how the bundled weights were made.
 """
 
 from ml_collections import ConfigDict
@@ -17,7 +17,7 @@ NO_HAZE = dict(density=(0.0, 0.0), exposure=(0.6, 1.15))
 
 ATMOSPHERES = dict(
     # Clear pictures, which must come back as they are. Pale and blue ones are the easiest to take for hazy.
-    clear_room=dict(NO_HAZE, weight=5, scenes="indoor", black=(-0.16, 0.03)),
+    clear_room=dict(NO_HAZE, weight=6, scenes="indoor", black=(-0.16, 0.03)),
     clear_land=dict(
         NO_HAZE,
         weight=8,
@@ -29,27 +29,30 @@ ATMOSPHERES = dict(
         warmth=(-0.4, 0.15),
         ambience=(0.0, 0.6),
     ),
+    # A dull day's air tints the shadows a little, and that is no fog.
     overcast=dict(
-        NO_HAZE,
-        weight=16,
+        weight=28,
         scenes="outdoor",
+        density=(0.0, 0.16),
+        flatten=(0.5, 1.0),
+        stays=1.0,
         levels=(0.0, 0.7),
         saturation=(0.3, 0.8),
         exposure=(0.45, 1.0),
-        black=(-0.09, 0.0),
+        black=(-0.06, 0.0),
         warmth=(-0.35, 0.05),
         ambience=(0.0, 0.7),
     ),
     close_up=dict(NO_HAZE, weight=6, window=(0.15, 0.6), palest_of=3, saturation=(0.5, 1.2), black=(-0.08, 0.0)),
     # The scattering model alone, as in synthetic benchmarks. A light above 1 is clipped, so most of it is white.
-    textbook_room=dict(weight=28, scenes="indoor", density=(0.4, 2.0), light=(0.72, 1.7), recolour=0.3),
+    textbook_room=dict(weight=52, scenes="indoor", density=(0.5, 2.1), light=(0.72, 1.7), recolour=0.3),
     textbook_land=dict(
-        LAND, weight=26, density=(0.25, 1.3), horizon=(0.5, 1.0), flatten=(0.15, 0.8), light=(0.78, 1.02)
+        LAND, weight=37, density=(0.25, 1.3), horizon=(0.5, 1.0), flatten=(0.15, 0.8), light=(0.78, 1.02)
     ),
     # Fog that hides the distance, often behind a clear foreground.
     fog=dict(
         CAMERA | LAND,
-        weight=13,
+        weight=17,
         density=(0.7, 3.2),
         sky=(1.0, 3.0),
         onset=(0.3, 1.25),
@@ -81,7 +84,7 @@ ATMOSPHERES = dict(
     # Patchy haze close to the camera, outdoors and indoors.
     mist=dict(
         CAMERA,
-        weight=32,
+        weight=27,
         scenes="outdoor",
         window=(0.3, 0.8),
         saturation=(0.3, 0.8),
@@ -97,9 +100,28 @@ ATMOSPHERES = dict(
         gloom=(0.1, 0.65),
         black=(-0.06, 0.02),
     ),
+    # Thick clouds of it, with clear air between and before them.
+    plume=dict(
+        CAMERA,
+        weight=9,
+        scenes="outdoor",
+        window=(0.3, 0.8),
+        saturation=(0.3, 0.8),
+        density=(1.6, 4.0),
+        onset=(0.3, 1.3),
+        flatten=(0.1, 0.8),
+        patchiness=(0.4, 0.9),
+        dispersion=(0.1, 0.45),
+        warmth=(-0.4, 0.0),
+        cyan=(0.0, 0.08),
+        unevenness=(0.05, 0.2),
+        cast=(0.0, 0.25),
+        gloom=(0.25, 0.7),
+        black=(-0.04, 0.02),
+    ),
     smoke=dict(
         CAMERA,
-        weight=13,
+        weight=30,
         scenes="indoor",
         density=(0.4, 1.8),
         flatten=(0.5, 1.0),
@@ -147,20 +169,22 @@ def get_config() -> ConfigDict:
         steps=80_000,
         batch=24,
         size=128,
-        learns=dict(all=1.5e-3, encoder=0),
+        learns=dict(all=1e-3, encoder=0),
         losses=dict(
             image_log_l2=0.025, image_l1=0.3, image_edge_l1=2.0, steps_transmission_l1=0.15, steps_light_l1=0.15
         ),
-        optimizer=dict(name="muon", schedule="linear", warmup=0.01, weight_decay=0.08, clip=1.0, average=0.995),
+        optimizer=dict(
+            name="muon", schedule="linear", warmup=0.003, hold=0.45, weight_decay=0.08, clip=1.0, average=0.998
+        ),
     )
     networks = dict(imagenet=True, attention_layers=3, light_width=24, edge_width=16, colour_guide=True)
     finishing = dict(white_level=0.85, keep_grey=True, soft_highlights=True, min_transmission=0.12, limit_balance=False)
-    augment = dict(window=(0.6, 1.0), turn=0.04, recolour=0.7, sharpen_depth=True, collage=0.3)
+    augment = dict(window=(0.6, 1.0), turn=0.1, recolour=0.7, sharpen_depth=True, collage=0.3)
     return ConfigDict(
         dict(
             model=dict(name="ipudn_lite", **networks, **finishing),
             encoder="ipudn_lite",  # its frozen copy of timm/mobilenetv2_100.ra_in1k
-            data=dict(haze=ATMOSPHERES, augment=augment, real_share=0.27, threads=1),
+            data=dict(haze=ATMOSPHERES, augment=augment, real_share=0.24, threads=1),
             recipe=("main",),
             stages=dict(main=main),
         )

@@ -14,7 +14,7 @@ import jaxhaze
 def get_config() -> ConfigDict:
     config = jaxhaze.get_config("ipudn_lite")
     config.stages.main.update(steps=24_000, batch=128, validations=6)
-    config.stages.main.learns.all = 3e-3
-    config.stages.main.optimizer.average = 0.99
+    config.stages.main.learns.all = 2e-3
+    config.stages.main.optimizer.update(warmup=0.01, average=0.99)
     config.update(log_every=200, save_every=2_000)
     return config
