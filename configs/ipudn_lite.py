@@ -17,7 +17,7 @@ NO_HAZE = dict(density=(0.0, 0.0), exposure=(0.6, 1.15))
 
 ATMOSPHERES = dict(
     # Clear pictures, which must come back as they are. Pale and blue ones are the easiest to take for hazy.
-    clear_room=dict(NO_HAZE, weight=6, scenes="indoor", black=(-0.16, 0.03)),
+    clear_room=dict(NO_HAZE, weight=12, scenes="indoor", black=(-0.16, 0.03)),
     clear_land=dict(
         NO_HAZE,
         weight=8,
@@ -45,9 +45,9 @@ ATMOSPHERES = dict(
     ),
     close_up=dict(NO_HAZE, weight=6, window=(0.15, 0.6), palest_of=3, saturation=(0.5, 1.2), black=(-0.08, 0.0)),
     # The scattering model alone, as in synthetic benchmarks. A light above 1 is clipped, so most of it is white.
-    textbook_room=dict(weight=52, scenes="indoor", density=(0.5, 2.1), light=(0.72, 1.7), recolour=0.3),
+    textbook_room=dict(weight=58, scenes="indoor", density=(0.5, 2.1), light=(0.72, 1.7), recolour=0.3),
     textbook_land=dict(
-        LAND, weight=37, density=(0.25, 1.3), horizon=(0.5, 1.0), flatten=(0.15, 0.8), light=(0.78, 1.02)
+        LAND, weight=40, density=(0.25, 1.3), horizon=(0.5, 1.0), flatten=(0.15, 0.8), light=(0.78, 1.02)
     ),
     # Fog that hides the distance, often behind a clear foreground.
     fog=dict(
@@ -184,7 +184,7 @@ def get_config() -> ConfigDict:
         dict(
             model=dict(name="ipudn_lite", **networks, **finishing),
             encoder="ipudn_lite",  # its frozen copy of timm/mobilenetv2_100.ra_in1k
-            data=dict(haze=ATMOSPHERES, augment=augment, real_share=0.24, threads=1),
+            data=dict(haze=ATMOSPHERES, augment=augment, real_share=0.22, threads=1),
             recipe=("main",),
             stages=dict(main=main),
         )
