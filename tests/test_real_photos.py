@@ -84,6 +84,19 @@ def test_a_photo_travels_as_small_as_a_scene_and_arrives_with_its_labels(photos,
         assert min(np.abs(arrived - x).mean() for x in (expected, expected[:, ::-1])) < 0.005
 
 
+def test_exposure_dims_a_photo_with_its_light_and_its_truth(photos):
+    def batch(**augment):
+        made = examples(open_data(photos), pipeline.DataSettings(augment=augment), 32, 0)
+        return rendered(next(pipeline.batches(made, 0, 1, 12, 1)))
+
+    plain, dim = batch(), batch(exposure=(0.4, 0.8))
+    factors = dim["hazy"].mean((1, 2, 3), keepdims=True) / plain["hazy"].mean((1, 2, 3), keepdims=True)
+    assert 0.4 <= factors.min() < 0.55 and 0.65 < factors.max() <= 0.8
+    np.testing.assert_array_equal(dim["transmission"], plain["transmission"])
+    for name in ("hazy", "light", "clear"):
+        np.testing.assert_allclose((dim[name] / factors).clip(0, 1), plain[name], atol=1e-3)
+
+
 def test_several_sets_train_together_and_each_is_held_out_and_fingerprinted(run, refused, scenes, photos):
     command = ("train", TOY, "--workdir", "run", "--steps", 2, "--data", scenes)
     status, _, err = run(*command, "--data", photos)

@@ -22,6 +22,8 @@ class Augmentation(Settings):
     turn: float = Field(default=1.0, ge=0, le=1)
     #: How far the tone curve, saturation and white balance of scenes and real photos are varied.
     recolour: float = Field(default=0.0, ge=0)
+    #: A factor on the brightness of real photos. Scenes get theirs from their atmosphere.
+    exposure: Range = (1.0, 1.0)
     #: Whether the depth of outdoor scenes is sharpened along the picture's edges, as a model's estimate needs.
     sharpen_depth: bool = False
     #: The chance that the nearest part of another clear scene is put in front.

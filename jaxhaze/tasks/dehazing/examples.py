@@ -111,10 +111,11 @@ def from_photo(record: Record, rng: np.random.Generator, augment: Augmentation, 
     """A crop of a real hazy photo, with its fitted transmission and light."""
     arrays = record.read()
     drawn = View.draw(arrays["hazy"], size, augment, rng)
+    tone, saturation, gains = draw_grade(augment.recolour, rng)
     return {
         "crop": to_stored(drawn.of(arrays["hazy"], size), np.uint8),
         "map": to_stored(drawn.of(arrays["transmission"], size), np.uint16),
         "fitted_light": drawn.of(arrays["light"], rendering.PLANES[0]),
-        "grade": rendering.packed(draw_grade(augment.recolour, rng)),
+        "grade": rendering.packed((tone, saturation, gains * rng.uniform(*augment.exposure))),
         "is_photo": np.array(True),
     }
