@@ -17,7 +17,7 @@ NO_HAZE = dict(density=(0.0, 0.0), exposure=(0.6, 1.15))
 
 ATMOSPHERES = dict(
     # Clear pictures, which must come back as they are. Pale and blue ones are the easiest to take for hazy.
-    clear_room=dict(NO_HAZE, weight=12, scenes="indoor", black=(-0.16, 0.03)),
+    clear_room=dict(NO_HAZE, weight=14, scenes="indoor", black=(-0.16, 0.03)),
     clear_land=dict(
         NO_HAZE,
         weight=8,
@@ -123,7 +123,7 @@ ATMOSPHERES = dict(
         CAMERA,
         weight=30,
         scenes="indoor",
-        density=(0.4, 1.8),
+        density=(0.55, 1.8),
         flatten=(0.5, 1.0),
         patchiness=(0.0, 0.3),
         light=(0.3, 0.72),
@@ -178,11 +178,12 @@ def get_config() -> ConfigDict:
         ),
     )
     networks = dict(imagenet=True, attention_layers=3, light_width=24, edge_width=16, colour_guide=True)
-    finishing = dict(white_level=0.85, keep_grey=True, soft_highlights=True, min_transmission=0.12, limit_balance=False)
-    augment = dict(window=(0.6, 1.0), turn=0.1, recolour=0.7, exposure=(0.7, 1.0), sharpen_depth=True, collage=0.3)
+    exposure = dict(white_level=0.85)
+    finishing = dict(keep_grey=True, soft_highlights=True, min_transmission=0.12, limit_balance=False)
+    augment = dict(window=(0.6, 1.0), turn=0.1, recolour=0.7, sharpen_depth=True, collage=0.4, lace=0.5, grey=0.04)
     return ConfigDict(
         dict(
-            model=dict(name="ipudn_lite", **networks, **finishing),
+            model=dict(name="ipudn_lite", **networks, **exposure, **finishing),
             encoder="ipudn_lite",  # its frozen copy of timm/mobilenetv2_100.ra_in1k
             data=dict(haze=ATMOSPHERES, augment=augment, real_share=0.22, threads=1),
             recipe=("main",),

@@ -235,6 +235,12 @@ def test_an_older_run_is_told_which_of_its_settings_have_changed(scenes, run):
     assert status == 0 and "started before reach changed" in err
 
 
+@pytest.mark.parametrize(("version", "changed"), [(1, ["reach", "collage"]), (3, ["collage"]), (4, [])])
+def test_a_setting_counts_as_changed_only_for_runs_from_before_the_change(version, changed):
+    data = dict(augment=dict(collage=0.3), haze=dict(fog=dict(reach=0.2, vignette=[0, 0])))
+    assert run_record.changed_settings(dict(version=version, config=dict(data=data))) == changed
+
+
 def test_a_disk_that_fills_stops_the_run_with_one_line_and_it_goes_on_later(finished, command, run, tmp_path):
     def usage(_):
         is_full = (tmp_path / "run/checkpoints/4").exists()
@@ -266,7 +272,7 @@ def test_a_later_format_is_refused(finished, tmp_path, monkeypatch):
     shutil.copytree(finished, tmp_path / "run")
     monkeypatch.setattr(run_record, "FORMAT_VERSION", 1)
     with (
-        pytest.raises(jaxhaze.JaxhazeError, match="format version 3"),
+        pytest.raises(jaxhaze.JaxhazeError, match="format version 4"),
         workdir.claim(epath.Path(tmp_path / "run"), {}),
     ):
         pass

@@ -279,7 +279,17 @@ def test_a_collage_has_its_depth_edge_where_its_pictures_meet(seed):
     picture, depth = collage((np.ones((32, 32, 3), "f4"), near), (np.zeros((32, 32, 3), "f4"), far), rng)
     front, back = picture[..., :1] > 0.999, picture[..., :1] < 0.001
     assert 0.03 < picture.mean() < 0.6 and near[front].max() < near[back].min()
-    assert 0 <= depth[front].max() <= depth[back].min() + 2e-3 and depth.max() <= 1
+    assert depth.min() >= 0 and depth[front].max() < 0.51 * depth[back].min() and depth.max() <= 1
+
+
+@given(st.integers(0, 10**6))
+def test_the_far_scene_shows_through_the_pale_parts_of_lace(seed):
+    rng = np.random.default_rng(seed)
+    near = np.linspace(0, 1, 64, dtype="f4")[:, None, None].repeat(64, 1)
+    front = near.transpose(1, 0, 2) * np.array([0, 1, 1], "f4")
+    picture, depth = collage((front, near), (np.ones_like(front), np.ones_like(near)), rng, lace=1)
+    assert picture[:3, :16, 0].max() < 1e-3 and depth[:3, :16].max() < 0.1
+    assert picture[:, 54:].min() == 1 and depth[:, 54:].min() > 0.999
 
 
 def clear_crops(pictures, augment, **atmosphere):
@@ -292,6 +302,19 @@ def test_collages_come_at_their_rate():
     greys = [np.full((12, 16, 3), level, np.uint8) for level in range(0, 250, 5)]
     mixed = np.ptp(clear_crops(greys, dict(collage=0.3)), (1, 2, 3)) > 0.01
     assert 0.2 < mixed.mean() < 0.4
+
+
+def test_grey_examples_come_at_their_rate_and_are_the_coloured_ones_without_their_colour(scenes):
+    def batch(**augment):
+        settings = pipeline.DataSettings(haze={"a": dict(warmth=(0.5, 1))}, augment=augment)
+        return first_batch(open_data(scenes), settings, 16, 200)
+
+    coloured, mixed = batch(), batch(grey=0.3)
+    grey = np.ptp(mixed["light"], axis=-1).max((1, 2)) == 0
+    assert 0.2 < grey.mean() < 0.4
+    for name, pictures in coloured.items():
+        np.testing.assert_allclose(mixed[name][~grey], pictures[~grey], atol=1e-6)
+        assert np.abs(mixed[name][grey] - pictures[grey].mean(-1, keepdims=True)).max() < 1e-6
 
 
 def test_an_atmosphere_can_take_close_ups_and_the_palest_of_them():

@@ -28,6 +28,10 @@ class Augmentation(Settings):
     sharpen_depth: bool = False
     #: The chance that the nearest part of another clear scene is put in front.
     collage: float = Field(default=0.0, ge=0, le=1)
+    #: The chance that this part keeps only its dark pixels, so that the scene shows through it as through branches.
+    lace: float = Field(default=0.0, ge=0, le=1)
+    #: The chance that a dehazer's example loses its colour, haze and all.
+    grey: float = Field(default=0.0, ge=0, le=1)
 
 
 class View(NamedTuple):

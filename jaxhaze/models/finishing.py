@@ -17,8 +17,8 @@ _TRACE_OF_COLOUR = 1e-3
 
 
 def exposure(small: Images, white_level: float) -> Maps:
-    """The share of `white_level` that the brightest part of each picture reaches, up to 1. A glint is not a part."""
-    return jnp.clip(shrink(small, (32, 32)).max((1, 2, 3), keepdims=True) / white_level, 1e-3, 1)
+    """The brightest part of each picture, over `white_level`. A glint is not a part."""
+    return jnp.maximum(shrink(small, (32, 32)).max((1, 2, 3), keepdims=True) / white_level, 1e-3)
 
 
 def colourfulness(small: Images) -> Maps:

@@ -44,8 +44,10 @@ class GuidedDehazer(Dehazer):
     restore_has_weights: ClassVar[bool] = False
 
     size: PositiveInt = 128
-    #: A picture whose brightest part is below this is brightened to it for the estimate, so exposure does not matter.
+    #: A picture whose brightest part is below this is brightened to it for the estimate.
     white_level: Annotated[float, Field(ge=0, le=1)] = 0.0
+    #: Whether a brighter picture is dimmed to that level too, so that exposure does not matter at all.
+    dim_to_white_level: bool = False
     #: Whether black bars and thin borders are left out of the estimate.
     ignore_frame: bool = True
     #: Whether the estimate is averaged with the mirror image's, which errs differently.
@@ -87,6 +89,7 @@ class GuidedDehazer(Dehazer):
 
     def estimate(self, small: Images, mode: Mode = INFERENCE) -> list[Haze]:
         exposure = finishing.exposure(small, self.white_level) if self.white_level else 1
+        exposure = exposure if self.dim_to_white_level else jnp.minimum(exposure, 1)
         seen = jnp.minimum(small / exposure, 1) if self.white_level else small
         seen = finishing.without_frame(seen) if self.ignore_frame else seen
         if self.mirror:

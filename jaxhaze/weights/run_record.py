@@ -8,13 +8,13 @@ from flax import traverse_util
 
 from jaxhaze.errors import JaxhazeError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 # These keys may change between restarts, because the result does not depend on them.
 _FREE_KEYS = {"log_every", "save_every", "remat", "data.threads", "data.workers"}
 
-# Every setting of version 1 still exists. These make other examples than they did.
-_CHANGED_SINCE_1 = ("reach", "sharpen_depth", "unevenness", "vignette")
+# Every setting of version 1 still exists. These make other examples than they did before the given version.
+_CHANGED_IN = {"reach": 2, "sharpen_depth": 2, "unevenness": 2, "vignette": 2, "collage": 4}
 
 
 def read_record(path: Any) -> dict[str, Any]:
@@ -36,4 +36,4 @@ def decisive(config: Mapping[str, Any]) -> dict[str, Any]:
 def changed_settings(record: Mapping[str, Any]) -> list[str]:
     """Those that the run uses, and that work otherwise than in the version which started it."""
     used = {key[-1] for key, value in traverse_util.flatten_dict(record["config"]).items() if value not in (0, [0, 0])}
-    return [name for name in _CHANGED_SINCE_1 if name in used and record["version"] == 1]
+    return [name for name, version in _CHANGED_IN.items() if name in used and record["version"] < version]

@@ -25,9 +25,8 @@ def examples(records: Sequence[Record], settings: DataSettings, size: int, seed:
     streams, weights = list[grain.MapDataset](), list[float]()
 
     def add(index: int, chosen: list[Record], weight: float, make: Callable[..., Example], **fixed: object) -> None:
-        streams.append(
-            stream(chosen, functools.partial(make, augment=settings.augment, size=size, **fixed), seed, index)
-        )
+        make = functools.partial(make, augment=settings.augment, size=size, **fixed)
+        streams.append(stream(chosen, functools.partial(_sometimes_grey, make, settings.augment.grey), seed, index))
         weights.append(weight)
 
     scenes, pairs, photos = of_kind(records, "scene"), of_kind(records, "pair"), of_kind(records, "fitted")
@@ -47,6 +46,11 @@ def examples(records: Sequence[Record], settings: DataSettings, size: int, seed:
     blank = {name: x if name == "weather" else np.zeros_like(x) for name, x in samples.items()}
     # Examples of every kind need the same entries to share a batch.
     return grain.MapDataset.mix(streams, weights).map(functools.partial(operator.or_, blank))
+
+
+def _sometimes_grey(make: Callable[..., Example], chance: float, record: Record, rng: np.random.Generator) -> Example:
+    example = make(record, rng)
+    return example | {"grey": np.array(rng.random() < chance)} if chance else example
 
 
 def with_fitted_labels(record: Record) -> Record:
@@ -79,7 +83,7 @@ def from_scene(
         front, front_depth = view([other["clear"], other["depth"]], size, augment, rng)
         scene, depth = to_unit(scene), to_unit(depth)
         # One less the disparity orders things as depth does, which is all that a collage needs.
-        scene, depth = collage((front, front_depth), (scene, 1 - depth if disparity else depth), rng)
+        scene, depth = collage((front, front_depth), (scene, 1 - depth if disparity else depth), rng, augment.lace)
         depth = 1 - depth if disparity else depth
     grade = draw_grade(augment.recolour * atmosphere.recolour, rng)
     weather = haze.draw(atmosphere, rng, rendering.PLANES, float(arrays["metres"]), disparity)

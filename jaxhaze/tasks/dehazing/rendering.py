@@ -41,6 +41,9 @@ def rendered(batch: Mapping[str, Array]) -> dict[str, Array]:
             planes = lax.optimization_barrier(jax.vmap(render)(batch))
             made, chosen = jax.tree.map(jax.vmap(channels_last), planes), batch[kind][:, None, None, None]
             pictures = {name: jnp.where(chosen, made[name], x) for name, x in pictures.items()} or made
+    if "grey" in batch:
+        grey = batch["grey"][:, None, None, None]
+        pictures = {name: jnp.where(grey, x.mean(-1, keepdims=True), x) for name, x in pictures.items()}
     return pictures
 
 
