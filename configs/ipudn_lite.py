@@ -3,8 +3,8 @@
     jaxhaze train ipudn_lite --data SCENES --data PHOTOS --workdir DIR
 
 SCENES are clear pictures with depth, and PHOTOS are real hazy ones with disparity. It also runs on SCENES alone.
-Cost: about ten hours on two CPU cores, at 55 images a second. It has not been run to the end. The benchmarks page has a
-shorter run, and the model card says how the bundled weights were made.
+Cost: about ten hours on two CPU cores, at 55 images a second. It has not been run to the end: the model card says how
+much of it the bundled weights had.
 """
 
 from ml_collections import ConfigDict
@@ -31,9 +31,9 @@ ATMOSPHERES = dict(
     ),
     # A dull day's air tints the shadows a little, and that is no fog.
     overcast=dict(
-        weight=28,
+        weight=32,
         scenes="outdoor",
-        density=(0.0, 0.16),
+        density=(0.0, 0.21),
         flatten=(0.5, 1.0),
         stays=1.0,
         levels=(0.0, 0.7),
@@ -45,9 +45,9 @@ ATMOSPHERES = dict(
     ),
     close_up=dict(NO_HAZE, weight=6, window=(0.15, 0.6), palest_of=3, saturation=(0.5, 1.2), black=(-0.08, 0.0)),
     # The scattering model alone, as in synthetic benchmarks. A light above 1 is clipped, so most of it is white.
-    textbook_room=dict(weight=58, scenes="indoor", density=(0.5, 2.1), light=(0.72, 1.7), recolour=0.3),
+    textbook_room=dict(weight=72, scenes="indoor", density=(0.5, 2.1), light=(0.72, 1.7), recolour=0.3),
     textbook_land=dict(
-        LAND, weight=40, density=(0.25, 1.3), horizon=(0.5, 1.0), flatten=(0.15, 0.8), light=(0.78, 1.02)
+        LAND, weight=62, density=(0.3, 1.3), horizon=(0.5, 1.0), flatten=(0.15, 0.8), light=(0.78, 1.02)
     ),
     # Fog that hides the distance, often behind a clear foreground.
     fog=dict(
@@ -84,7 +84,7 @@ ATMOSPHERES = dict(
     # Patchy haze close to the camera, outdoors and indoors.
     mist=dict(
         CAMERA,
-        weight=27,
+        weight=34,
         scenes="outdoor",
         window=(0.3, 0.8),
         saturation=(0.3, 0.8),
@@ -171,14 +171,19 @@ def get_config() -> ConfigDict:
         size=128,
         learns=dict(all=1e-3, encoder=0),
         losses=dict(
-            image_log_l2=0.025, image_l1=0.3, image_edge_l1=2.0, steps_transmission_l1=0.15, steps_light_l1=0.15
+            image_log_l2=0.025,
+            image_l1=0.3,
+            image_edge_l1=2.0,
+            image_shadow_l1=2.0,
+            steps_transmission_l1=0.15,
+            steps_light_l1=0.15,
         ),
         optimizer=dict(
             name="muon", schedule="linear", warmup=0.003, hold=0.45, weight_decay=0.08, clip=1.0, average=0.998
         ),
     )
     networks = dict(imagenet=True, attention_layers=3, light_width=24, edge_width=16, colour_guide=True)
-    exposure = dict(white_level=0.85)
+    exposure = dict(white_level=0.85, dim_to_white_level=True)
     finishing = dict(keep_grey=True, soft_highlights=True, min_transmission=0.12, limit_balance=False)
     augment = dict(window=(0.6, 1.0), turn=0.1, recolour=0.7, sharpen_depth=True, collage=0.4, lace=0.5, grey=0.04)
     return ConfigDict(

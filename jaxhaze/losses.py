@@ -21,6 +21,7 @@ __all__ = [
     "log_l2",
     "perceptual",
     "register",
+    "shadow_l1",
     "ssim_loss",
 ]
 
@@ -64,6 +65,11 @@ def edge_l1(a: Features, b: Features) -> Scalar:
     return down + across
 
 
+def shadow_l1(a: Features, b: Features) -> Scalar:
+    """mean max(min(b, 0.1) − a, 0): how far shadows fall below their target, toward black."""
+    return jnp.maximum(jnp.minimum(b, 0.1) - a, 0).mean()
+
+
 def perceptual(a: Features, b: Features, extract: Extractor, distance: Distance) -> Scalar:
     """The sum over layers of the distance between features. One channel counts as grey."""
     a, b = (jnp.broadcast_to(x, (*x.shape[:3], 3)) for x in (a, lax.stop_gradient(b)))
@@ -86,6 +92,7 @@ DISTANCES: dict[str, Distance] = {
     "log_l2": log_l2,
     "ssim": ssim_loss,
     "edge_l1": edge_l1,
+    "shadow_l1": shadow_l1,
     "gradient_l2": gradient_l2,
 }
 BUILT_IN = {*DISTANCES, "perceptual_l1", "perceptual_l2", "adversarial"}

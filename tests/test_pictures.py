@@ -34,11 +34,12 @@ def test_a_few_bits_in_sixteen_are_dehazed_like_all_of_them(lite, hazy, clear, b
     assert psnr(result.clip(0, 1), clear / 255) > psnr(hazy, clear) + 8
 
 
-@given(st.floats(0.02, 0.8))
-def test_exposure_below_the_white_level_does_not_change_the_estimate(lite, hazy, exposure):
-    reference, found = (lite.analyse(hazy / 255 * factor) for factor in (0.8, exposure))
+@given(st.floats(0.02, 1))
+def test_exposure_does_not_change_the_estimate(lite, hazy, exposure):
+    bright = hazy / hazy.max()
+    reference, found = lite.analyse(bright), lite.analyse(bright * exposure)
     np.testing.assert_allclose(found.transmission, reference.transmission, atol=5e-3)
-    np.testing.assert_allclose(found.light / exposure, reference.light / 0.8, atol=2e-3)
+    np.testing.assert_allclose(found.light / exposure, reference.light, atol=2e-3)
 
 
 def test_a_night_scene_stays_visible(lite, clear):

@@ -125,6 +125,11 @@ def test_edge_losses_by_hand():
     assert losses.gradient_l2(rising, 1 - rising) == 4
 
 
+def test_only_shadows_that_are_too_dark_count_as_lost():
+    found, wanted = jnp.array([[-0.02, 0.05], [0.04, 0.5], [0.09, 0.01], [0.2, 0.9]]).T.reshape(2, 1, 2, 2, 1)
+    assert losses.shadow_l1(found, wanted) == pytest.approx((0.07 + 0.06) / 4)
+
+
 def test_every_distance_has_its_independent_value(clear, hazy):
     a, b = (np.stack([x[:40, :50], x[90:130, :50]]) / 255 for x in (clear, hazy))
     errors = [reference.mean_squared_error(x, y) for x, y in zip(a, b, strict=True)]
@@ -141,6 +146,7 @@ def test_every_distance_has_its_independent_value(clear, hazy):
         "ssim": 1 - np.mean(similarities),
         "edge_l1": sum(np.mean(abs(abs(x) - abs(y))) for x, y in steps),
         "gradient_l2": sum(np.mean((x - y) ** 2) for x, y in steps),
+        "shadow_l1": (b.clip(None, 0.1) - a)[(a < 0.1) & (a < b)].sum() / a.size,
     }
     assert expected.keys() == losses.BUILT_IN - {"perceptual_l1", "perceptual_l2", "adversarial"}
     found = jax.jit(lambda a, b: {name: losses.DISTANCES[name](a, b) for name in expected})(a, b)
