@@ -16,9 +16,9 @@ _BEIGE = (0.0, 0.0, 0.8)
 _TRACE_OF_COLOUR = 1e-3
 
 
-def exposure(small: Images, white_level: float) -> Maps:
-    """The brightest part of each picture, over `white_level`. A glint is not a part."""
-    return jnp.maximum(shrink(small, (32, 32)).max((1, 2, 3), keepdims=True) / white_level, 1e-3)
+def exposure(small: Images, white_level: float, dim: bool) -> Maps:
+    """The brightest part of each picture over `white_level`, and at most 1 unless `dim`. A glint is not a part."""
+    return jnp.clip(shrink(small, (32, 32)).max((1, 2, 3), keepdims=True) / white_level, 1e-3, None if dim else 1)
 
 
 def colourfulness(small: Images) -> Maps:

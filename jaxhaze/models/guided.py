@@ -88,8 +88,7 @@ class GuidedDehazer(Dehazer):
         )
 
     def estimate(self, small: Images, mode: Mode = INFERENCE) -> list[Haze]:
-        exposure = finishing.exposure(small, self.white_level) if self.white_level else 1
-        exposure = exposure if self.dim_to_white_level else jnp.minimum(exposure, 1)
+        exposure = finishing.exposure(small, self.white_level, self.dim_to_white_level) if self.white_level else 1
         seen = jnp.minimum(small / exposure, 1) if self.white_level else small
         seen = finishing.without_frame(seen) if self.ignore_frame else seen
         if self.mirror:
