@@ -1,7 +1,11 @@
 import csv
+import multiprocessing.dummy
 import sys
+import threading
+from multiprocessing.shared_memory import SharedMemory
 from pathlib import Path
 
+import grain
 import jax
 import numpy as np
 import pytest
@@ -108,6 +112,16 @@ def test_batches_depend_only_on_seed_and_position(scenes):
     np.testing.assert_array_equal(hazy(first=1, count=7, workers=2), whole[1:])
     np.testing.assert_allclose(np.hstack([hazy(host=0, hosts=2), hazy(host=1, hosts=2)]), whole, atol=1.01 / 255)
     assert len({x.tobytes() for x in (*whole.reshape(32, -1), *hazy(seed=1).reshape(32, -1))}) == 64
+
+
+def test_shared_batches_are_freed_by_the_thread_that_drops_them(monkeypatch):
+    """Any other would race the garbage collector to close them."""
+    threads, unlink = set(), SharedMemory.unlink
+    monkeypatch.setattr(SharedMemory, "unlink", lambda x: (threads.add(threading.current_thread()), unlink(x)))
+    rows = grain.MapDataset.source([{"x": np.ones(4)}] * 6)
+    assert sum(batch["x"].sum() for batch in pipeline.batches(rows, 0, 3, 2, threads=1, workers=1)) == 24
+    assert threading.main_thread() in threads
+    assert not any(isinstance(thread, multiprocessing.dummy.Process) for thread in threads)
 
 
 def test_synthesize_writes_a_reproducible_set_that_obeys_the_model(run, refused, scenes):

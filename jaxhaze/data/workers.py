@@ -44,10 +44,17 @@ def suitable_count() -> int:
 def in_processes(batches: grain.IterDataset, workers: int) -> Iterator[Arrays]:
     """The same batches in the same order. Closing the generator stops the workers."""
     options = grain.MultiprocessingOptions(num_workers=workers, per_worker_buffer_size=2)
+    # Grain's thread for freeing shared memory races the garbage collector: both close the file, and the memory leaks.
+    grain.multiprocessing.SharedMemoryArray.enable_async_del = lambda *_, **__: None
     try:
-        yield from batches.map(_contiguous).mp_prefetch(options, _follow_the_trainer)
+        yield from batches.map(_contiguous).mp_prefetch(options, _follow_the_trainer).map(_private)
     finally:
         gc.collect()  # Grain's last batches are in reference cycles, and hold shared memory
+
+
+def _private(batch: Arrays) -> Arrays:
+    """A copy that outlives the shared memory."""
+    return {name: np.array(x) for name, x in batch.items()}
 
 
 def _contiguous(batch: Arrays) -> Arrays:

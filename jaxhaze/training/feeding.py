@@ -7,7 +7,6 @@ from collections.abc import Generator, Iterator, Sequence
 from typing import NamedTuple
 
 import jax
-import numpy as np
 
 from jaxhaze.data import cache, pipeline, workers
 from jaxhaze.data.records import Record
@@ -33,8 +32,7 @@ class Feed(NamedTuple):
         size, share = stage.batch // stage.accumulate, (jax.process_index(), jax.process_count())
         queue: collections.deque[Batch] = collections.deque()
         for batch in pipeline.batches(examples, first, count, size, data.threads, *share, self.workers):
-            # A worker's arrays lie in shared memory, which is freed with them.
-            queue.append(sharded(jax.tree.map(np.array, batch) if self.workers else batch))
+            queue.append(sharded(batch))
             if len(queue) > _AHEAD:
                 yield queue.popleft()
         yield from queue
