@@ -54,6 +54,15 @@ def test_fitted_labels_find_known_fog_and_spare_the_sky():
     assert np.diff(restored[sky], axis=1).std() < 3 * np.diff(hazy[sky], axis=1).std()
 
 
+def test_a_field_does_not_lend_its_colour_to_the_fitted_light():
+    rng = np.random.default_rng(0)
+    straw = rng.random((72, 84, 1)).repeat(2, 0).repeat(2, 1) * [0.8, 0.6, 0.2]
+    disparity = np.linspace(0, 1, 144)[:, None, None].repeat(168, 1)
+    hazy = 0.85 + (straw - 0.85) * 0.8 * disparity
+    near = fit_labels(hazy.astype("f4"), disparity.astype("f4"))["light"][-30:].mean((0, 1))
+    assert near[2] / near[0] > 0.85
+
+
 @given(st.integers(1, 40), st.integers(1, 400), st.sampled_from([0, 1, 255]), st.sampled_from([0, 255]))
 def test_any_photo_gets_usable_labels(height, width, brightest, nearest):
     rng = np.random.default_rng(0)

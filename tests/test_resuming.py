@@ -238,7 +238,9 @@ def test_an_older_run_is_told_which_of_its_settings_have_changed(scenes, run):
 @pytest.mark.parametrize(("version", "changed"), [(1, ["reach", "collage"]), (3, ["collage"]), (4, [])])
 def test_a_setting_counts_as_changed_only_for_runs_from_before_the_change(version, changed):
     data = dict(augment=dict(collage=0.3), haze=dict(fog=dict(reach=0.2, vignette=[0, 0])))
-    assert run_record.changed_settings(dict(version=version, config=dict(data=data))) == changed
+    record = dict(version=version, config=dict(data=data))
+    assert run_record.changed_settings(record) == changed
+    assert run_record.changed_settings(record, fits_labels=True) == changed + ["fitted labels"] * (version < 4)
 
 
 def test_a_disk_that_fills_stops_the_run_with_one_line_and_it_goes_on_later(finished, command, run, tmp_path):

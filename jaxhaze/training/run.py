@@ -14,6 +14,7 @@ from etils import epath
 from ml_collections import ConfigDict
 
 import jaxhaze
+from jaxhaze.data.records import of_kind
 from jaxhaze.media.files import PathName, is_remote, refuse_inputs
 from jaxhaze.training import hosts, presets
 from jaxhaze.training import workdir as workdirs
@@ -24,7 +25,7 @@ from jaxhaze.training.loop import Loop, shapes_at
 from jaxhaze.training.metric_writer import FolderWriter, MetricWriter
 from jaxhaze.training.profiling import Profiler
 from jaxhaze.training.saver import Saver
-from jaxhaze.weights.run_record import decisive
+from jaxhaze.weights.run_record import changed_settings, decisive
 from jaxhaze.weights.sources import FINAL, LATEST, RECORD, weights_file
 
 logger = logging.getLogger(__name__)
@@ -87,6 +88,8 @@ def train(
         if hosts.from_leader(np.array((folder / FINAL).exists())):
             logger.info("This run has finished already.")
         else:
+            if saved and (changed := changed_settings(saved, bool(of_kind(job.data.training, "fitted")))):
+                logger.warning("This run was started before %s changed; the changelog says how.", ", ".join(changed))
             _run(job, folder, variables, profile, stack)
     return folder / FINAL
 

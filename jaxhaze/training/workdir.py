@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import logging
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -17,10 +16,8 @@ from jaxhaze.media.atomic import atomically
 from jaxhaze.media.files import PathName, is_remote
 from jaxhaze.training import presets
 from jaxhaze.training.locks import exclusively
-from jaxhaze.weights.run_record import FORMAT_VERSION, changed_settings, decisive, read_record
+from jaxhaze.weights.run_record import FORMAT_VERSION, decisive, read_record
 from jaxhaze.weights.sources import CHECKPOINTS, FINAL, RECORD
-
-logger = logging.getLogger(__name__)
 
 
 def locate(workdir: PathName) -> epath.Path:
@@ -93,5 +90,3 @@ def _refuse_changes(folder: epath.Path, saved: Mapping[str, Any], record: Mappin
         advice = f"give {folder / RECORD} as the config, with any code of your own by --import"
         advice = "give its data again" if differing & {"count", "data", "contents", "validate"} else advice
         raise JaxhazeError(f"{folder} holds a different run ({listing(changes, 4)}); use a new --workdir, or {advice}")
-    if (changed := changed_settings(saved)) and not (folder / FINAL).exists():
-        logger.warning("This run was started before %s changed; the changelog says how.", ", ".join(changed))

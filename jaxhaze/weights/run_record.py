@@ -14,7 +14,7 @@ FORMAT_VERSION = 4
 _FREE_KEYS = {"log_every", "save_every", "remat", "data.threads", "data.workers"}
 
 # Every setting of version 1 still exists. These make other examples than they did before the given version.
-_CHANGED_IN = {"reach": 2, "sharpen_depth": 2, "unevenness": 2, "vignette": 2, "collage": 4}
+_CHANGED_IN = {"reach": 2, "sharpen_depth": 2, "unevenness": 2, "vignette": 2, "collage": 4, "fitted labels": 4}
 
 
 def read_record(path: Any) -> dict[str, Any]:
@@ -33,7 +33,8 @@ def decisive(config: Mapping[str, Any]) -> dict[str, Any]:
     return {key: x for key, x in traverse_util.flatten_dict(dict(config), sep=".").items() if key not in _FREE_KEYS}
 
 
-def changed_settings(record: Mapping[str, Any]) -> list[str]:
+def changed_settings(record: Mapping[str, Any], fits_labels: bool = False) -> list[str]:
     """Those that the run uses, and that work otherwise than in the version which started it."""
     used = {key[-1] for key, value in traverse_util.flatten_dict(record["config"]).items() if value not in (0, [0, 0])}
+    used |= {"fitted labels"} if fits_labels else set()
     return [name for name, version in _CHANGED_IN.items() if name in used and record["version"] < version]

@@ -13,10 +13,13 @@ from jaxhaze.media.pixels import to_unit
 _SIDE = 156
 
 # The transmission is never lower than the first, nor in flat sky than the second.
-_FLOOR, _SKY_FLOOR = 0.12, 0.5
+_FLOOR, _SKY_FLOOR = 0.1, 0.35
 
 # The darkest things at each distance are taken to be this bright, against the light.
 _SHADOW = 0.08
+
+# No pixel is made darker than this share of the photo's brightest value.
+_BLACK = 0.05
 
 # How far thin haze gets the benefit of the doubt. At 0.4, shadows up to a quarter of the light mean clear air.
 _DOUBT = 0.4
@@ -40,10 +43,10 @@ def fit_labels(hazy: Pixels, disparity: Pixels) -> dict[str, np.ndarray]:
     # Distance alone misses patchy fog. The dark channel prior alone takes a bare road for fog, even in clear air.
     by_distance = _by_distance(dark, nearness, land=ndimage.maximum_filter(unlike_light, (5, 5, 1)) > 0.05)
     by_prior = _explaining(ndimage.grey_opening(dark, (19, 19, 1)))
-    transmission = by_distance + 0.45 * (1 - by_distance**2) * (by_prior - by_distance)
+    transmission = by_distance + 0.55 * (1 - by_distance**2) * (by_prior - by_distance)
 
     # Below this, a pixel would turn black.
-    least = (1 - dark) / 0.97
+    least = (1 - dark) / (1 - (_BLACK * photo.max() / light.mean(-1, keepdims=True)).clip(0, 0.3))
     grey = photo.mean(-1, keepdims=True) / light.mean()
     transmission = _guided(_along_edges(np.maximum(transmission, least), photo), (grey + dark) / 2)
     transmission = np.maximum(transmission, least).clip(_FLOOR, 1)
@@ -60,7 +63,11 @@ def _light(photo: Picture, nearness: Plane) -> Picture:
     """A wide blur of the locally brightest colour, in which the distance counts most. The median drops glints."""
     brightest = ndimage.maximum_filter(ndimage.median_filter(photo, (3, 3, 1)), (5, 5, 1))
     weight = np.exp(-nearness / 0.25)
-    return np.maximum(_blur(weight * brightest, 0.1 * _SIDE) / _blur(weight, 0.1 * _SIDE), 0.01)
+    local = _weighted_blur(brightest, weight, 0.09 * _SIDE).clip(0.01)
+    # Nearby, that colour is the scene's own, such as a field's. Only the distance shows the colour of the haze.
+    far = _weighted_blur(brightest, weight**3, 0.25 * _SIDE).clip(0.01)
+    far *= local.max(-1, keepdims=True) / far.max(-1, keepdims=True)
+    return far + (1.5 * _blur(weight, 0.1 * _SIDE)).clip(0, 1) * (local - far)
 
 
 def _as_blue_as_veil(light: Picture, photo: Picture, transmission: Plane) -> Picture:
@@ -78,7 +85,7 @@ def _by_distance(dark: Plane, nearness: Plane, land: Plane) -> Plane:
     land = land if land.mean() > 0.02 else np.ones_like(land)
     bands = np.array_split(np.argsort(nearness[land], kind="stable"), _BANDS)
     centres = [nearness[land][band].mean() for band in bands]
-    darkest = np.array([np.percentile(dark[land][band], 8) for band in bands])
+    darkest = np.array([np.percentile(dark[land][band], 18) for band in bands])
     return np.interp(nearness, centres, np.maximum.accumulate(_explaining(darkest)))
 
 
@@ -114,6 +121,10 @@ def _box(x: np.ndarray, radius: int) -> np.ndarray:
 
 def _blur(x: np.ndarray, sigma: float) -> np.ndarray:
     return ndimage.gaussian_filter(x, sigma, mode="nearest", axes=(0, 1))
+
+
+def _weighted_blur(x: np.ndarray, weight: Plane, sigma: float) -> np.ndarray:
+    return _blur(weight * x, sigma) / _blur(weight, sigma)
 
 
 def _resized(pixels: Pixels, shape: tuple[int, ...]) -> np.ndarray:
