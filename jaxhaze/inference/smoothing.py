@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxhaze.arrays import Features, Images, Scalar, Tree
+from jaxhaze.models.guided import Haze
 from jaxhaze.resample import box_mean, separable, shrink
 
 #: How long the average remembers, in seconds.
@@ -55,7 +56,11 @@ class TemporalSmoother:
             share = max(1 / self._frames, min(1, seconds / MEMORY))
             blended, is_cut = _blend(past, guide, estimate, share)
             self._past, self._frames = (self._past, 1) if is_cut else (blended, self._frames)
-        return self._past.estimate
+        return jax.tree.map(_with_own_backdrop, self._past.estimate, estimate, is_leaf=lambda x: isinstance(x, Haze))
+
+
+def _with_own_backdrop(steady: Tree, own: Tree) -> Tree:
+    return steady._replace(backdrop=own.backdrop) if isinstance(own, Haze) else steady
 
 
 @jax.jit

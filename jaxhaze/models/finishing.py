@@ -3,9 +3,9 @@
 import jax.numpy as jnp
 
 from jaxhaze import physics
-from jaxhaze.arrays import Colours, Images, Maps
-from jaxhaze.models.layers import brightness
-from jaxhaze.resample import shrink
+from jaxhaze.arrays import Colours, Features, Images, Maps
+from jaxhaze.models.layers import brightness, global_mean, join
+from jaxhaze.resample import box_mean, enlarge, shrink
 
 _BLACK = 0.03
 
@@ -14,6 +14,9 @@ _BEIGE = (0.0, 0.0, 0.8)
 
 # The mean distance from green at which a picture counts as fully in colour: about a quarter of an 8-bit level.
 _TRACE_OF_COLOUR = 1e-3
+
+# The least variance that noise is taken to have, against the most. Even a clean sky has the bands of its 8 bits.
+_LEAST_NOISE = 0.08
 
 
 def exposure(small: Images, white_level: float, dim: bool) -> Maps:
@@ -40,6 +43,22 @@ def without_frame(small: Images) -> Images:
             # A masked sum, because not every export format can gather.
             small = jnp.where(beyond(line, end), (small * (line == end)).sum(axis, keepdims=True), small)
     return small
+
+
+def backdrop(small: Images, max_noise: Maps | float) -> Features:
+    """A blurred copy in RGB, then the share of what it leaves out that is noise, as in a Wiener filter."""
+    shape = (-(-small.shape[1] // 2), -(-small.shape[2] // 2))
+    blurred = shrink(box_mean(small, 1), shape)
+    detail = (brightness(small) - enlarge(brightness(blurred), small)) / max_noise
+    variance = shrink(box_mean(detail**2, 2), shape)
+    # The flattest parts show how noisy the picture is. Blank ones, such as a border or a burnt-out sky, do not.
+    weight = (variance + 1e-6) / (variance + _LEAST_NOISE) ** 4
+    noise_variance = jnp.clip(global_mean(weight * variance) / global_mean(weight), _LEAST_NOISE, 1)
+    return join(blurred, 1 / (1 + (variance / (2.5 * noise_variance)) ** 3))
+
+
+def noise(hazy: Images, backdrop: Features) -> Images:
+    return backdrop[..., 3:] * (hazy - backdrop[..., :3])
 
 
 def remove_haze_calmly(hazy: Images, transmission: Maps, light: Images, colour_floor: float) -> Images:

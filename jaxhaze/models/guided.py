@@ -32,6 +32,8 @@ class Haze(NamedTuple):
     offset: Float[Array, "batch rows columns 1"]
     light: Float[Array, "batch #rows #columns 3"]
     gain: Colours
+    #: From `finishing.backdrop`. It describes one picture and not the air, so a video must not average it.
+    backdrop: Float[Array, "batch _ _ 4"] | None = None
 
 
 jax.export.register_namedtuple_serialization(Haze, serialized_name="jaxhaze.Haze")
@@ -64,6 +66,8 @@ class GuidedDehazer(Dehazer):
     limit_balance: bool = True
     #: Whether what is brighter than the light rolls off toward white, instead of clipping.
     soft_highlights: bool = False
+    #: Noise in flat parts, such as the sky, is not amplified. This is the most that the small copy is taken to have.
+    max_noise: NonNegativeFloat = 0.0
 
     def estimates(self, small: Images, mode: Mode) -> list[Haze]:
         """Successive estimates, the best last."""
@@ -85,6 +89,7 @@ class GuidedDehazer(Dehazer):
             min_colour_transmission=0.0,
             limit_balance=False,
             soft_highlights=False,
+            max_noise=0.0,
         )
 
     def estimate(self, small: Images, mode: Mode = INFERENCE) -> list[Haze]:
@@ -102,6 +107,9 @@ class GuidedDehazer(Dehazer):
         if self.dusk:
             daylight = jnp.clip(2 * global_mean(brightness(seen * exposure)) / self.dusk - 1, 0, 1)
             hazes = [_thinned(haze, daylight) for haze in hazes]
+        if self.max_noise:
+            backdrop = finishing.backdrop(small, self.max_noise * exposure)
+            hazes = [haze._replace(backdrop=backdrop) for haze in hazes]
         return hazes
 
     def restore(
@@ -111,6 +119,8 @@ class GuidedDehazer(Dehazer):
 
     @nn.nowrap
     def _remove(self, hazy: Images, haze: Haze, window: Window | None) -> Dehazed:
+        noise = 0 if haze.backdrop is None else finishing.noise(hazy, enlarge(haze.backdrop, hazy, window))
+        hazy = hazy - noise
         transmission = enlarge(haze.offset, hazy, window)
         for slope, guide in zip(jnp.split(haze.slope, haze.slope.shape[-1], -1), guides(hazy), strict=False):
             transmission += enlarge(slope, hazy, window) * guide
@@ -121,7 +131,8 @@ class GuidedDehazer(Dehazer):
         else:
             image = physics.remove_haze(hazy, transmission, light)
         image = finishing.balanced(image, haze.gain) if self.limit_balance else image * haze.gain
-        return Dehazed(finishing.rolled_off(image, hazy) if self.soft_highlights else image, transmission, light)
+        image = finishing.rolled_off(image, hazy) if self.soft_highlights else image
+        return Dehazed(image + noise, transmission, light)
 
 
 def guides(images: Images) -> tuple[Maps, Maps, Maps]:
