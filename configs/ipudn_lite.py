@@ -33,7 +33,7 @@ ATMOSPHERES = dict(
     overcast=dict(
         weight=32,
         scenes="outdoor",
-        density=(0.0, 0.21),
+        density=(0.0, 0.19),
         flatten=(0.5, 1.0),
         stays=1.0,
         levels=(0.0, 0.7),
@@ -45,9 +45,9 @@ ATMOSPHERES = dict(
     ),
     close_up=dict(NO_HAZE, weight=6, window=(0.15, 0.6), palest_of=3, saturation=(0.5, 1.2), black=(-0.08, 0.0)),
     # The scattering model alone, as in synthetic benchmarks. A light above 1 is clipped, so most of it is white.
-    textbook_room=dict(weight=72, scenes="indoor", density=(0.5, 2.1), light=(0.72, 1.7), recolour=0.3),
+    textbook_room=dict(weight=82, scenes="indoor", density=(0.5, 2.1), light=(0.72, 1.7), recolour=0.3),
     textbook_land=dict(
-        LAND, weight=62, density=(0.3, 1.3), horizon=(0.5, 1.0), flatten=(0.15, 0.8), light=(0.78, 1.02)
+        LAND, weight=76, density=(0.3, 1.3), horizon=(0.5, 1.0), flatten=(0.15, 0.8), light=(0.78, 1.02)
     ),
     # Fog that hides the distance, often behind a clear foreground.
     fog=dict(
@@ -68,7 +68,7 @@ ATMOSPHERES = dict(
     # The thin blue haze of a sunny day, over far land and under a clear sky.
     aerial=dict(
         CAMERA | LAND,
-        weight=8,
+        weight=16,
         density=(0.3, 1.3),
         onset=(0.9, 1.3),
         horizon=(0.45, 0.9),
@@ -79,12 +79,12 @@ ATMOSPHERES = dict(
         warmth=(-0.5, -0.05),
         cyan=(0.0, 0.2),
         unevenness=(0.0, 0.08),
-        exposure=(0.55, 1.25),
+        exposure=(0.85, 1.25),
     ),
     # Patchy haze close to the camera, outdoors and indoors.
     mist=dict(
         CAMERA,
-        weight=34,
+        weight=38,
         scenes="outdoor",
         window=(0.3, 0.8),
         saturation=(0.3, 0.8),
@@ -121,7 +121,7 @@ ATMOSPHERES = dict(
     ),
     smoke=dict(
         CAMERA,
-        weight=30,
+        weight=23,
         scenes="indoor",
         density=(0.55, 1.8),
         flatten=(0.5, 1.0),
@@ -147,13 +147,13 @@ ATMOSPHERES = dict(
         ambience=(0.2, 0.35),
         black=(0.0, 0.12),
     ),
-    # The glow of lamps is most of what there is to see at night, so most of it stays.
+    # The glow of lamps is much of what there is to see at night, so half of it stays.
     night=dict(
         CAMERA | LAND,
-        weight=3,
+        weight=5,
         density=(0.1, 1.5),
         onset=(0.0, 1.3),
-        stays=0.7,
+        stays=0.5,
         light=(0.15, 0.5),
         warmth=(0.3, 2.6),
         unevenness=(0.1, 0.5),
@@ -184,8 +184,8 @@ def get_config() -> ConfigDict:
     )
     networks = dict(imagenet=True, attention_layers=3, light_width=24, edge_width=16, colour_guide=True)
     exposure = dict(white_level=0.85, dim_to_white_level=True)
-    finishing = dict(keep_grey=True, soft_highlights=True, min_transmission=0.12, limit_balance=False)
-    augment = dict(window=(0.6, 1.0), turn=0.1, recolour=0.7, sharpen_depth=True, collage=0.4, lace=0.5, grey=0.04)
+    finishing = dict(keep_grey=True, soft_highlights=True, min_transmission=0.1, limit_balance=False, max_noise=0.004)
+    augment = dict(window=(0.6, 1.0), turn=0.1, recolour=0.7, sharpen_depth=True, collage=0.4, lace=0.5, grey=0.07)
     return ConfigDict(
         dict(
             model=dict(name="ipudn_lite", **networks, **exposure, **finishing),

@@ -121,3 +121,27 @@ def test_the_light_follows_fog_that_darkens_toward_the_horizon(lite, clear):
     assert result.light[0, 10].mean() > result.light[0, 100].mean() + 0.04
     assert np.abs(result.image[0, :80] - foggy[:80]).mean() < 0.03, "the sky is left alone"
     np.testing.assert_allclose(lite.analyse(foggy).light, result.light.mean((0, 1, 2)), atol=1e-3)
+
+
+@pytest.mark.parametrize("grain", [1, 2, 4])
+def test_noise_in_the_sky_is_not_amplified_and_detail_still_is(lite, clear, grain):
+    scene = np.vstack([np.full((160, *clear.shape[1:]), 170), clear])
+    scene[60:62] = 130  # a wire
+    noise = np.random.default_rng(0).normal(0, grain, scene.shape)
+    foggy = (200 + (scene - 200.0) * 0.3 + noise).round().astype("u1")
+    plain = jaxhaze.load(max_noise=0)
+
+    def gain(model, rows):
+        after, before = (np.diff(x[rows].mean(-1), axis=0).std() for x in (model(foggy), foggy))
+        return after / before
+
+    sky, wire, land = np.s_[90:140], np.s_[58:64], np.s_[len(scene) - 60 :]
+    assert gain(lite, sky) < 1.25 and gain(plain, sky) > 1.6
+    assert gain(lite, wire) > 0.95 * gain(plain, wire) and gain(lite, land) > 0.95 * gain(plain, land)
+
+
+def test_faint_shapes_that_move_in_a_video_leave_no_trail():
+    frames = np.full((2, 64, 64, 3), 0.6, "f4")
+    frames[:, :8], frames[0, 30:50, 20:40] = 0.8, 0.59
+    found, expected = (jaxhaze.load("dark_channel", size=64, max_noise=x)(frames, sequence=True) for x in (0.004, 0))
+    np.testing.assert_allclose(found[1, 20:], expected[1, 20:], atol=1e-3)

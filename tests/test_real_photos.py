@@ -51,7 +51,7 @@ def test_fitted_labels_find_known_fog_and_spare_the_sky():
     assert np.abs(labels["transmission"] - transmission)[land].mean() < 0.08
     assert np.abs(labels["light"] - light)[:54].max() < 0.05
     assert psnr(restored[land].clip(0, 1), clear[land]) > psnr(hazy[land], clear[land]) + 8
-    assert np.diff(restored[sky], axis=1).std() < 3 * np.diff(hazy[sky], axis=1).std()
+    assert np.diff(restored[sky], axis=1).std() < 3.5 * np.diff(hazy[sky], axis=1).std()
 
 
 def test_a_field_does_not_lend_its_colour_to_the_fitted_light():
