@@ -31,9 +31,9 @@ ATMOSPHERES = dict(
     ),
     # A dull day's air tints the shadows a little, and that is no fog.
     overcast=dict(
-        weight=32,
+        weight=40,
         scenes="outdoor",
-        density=(0.0, 0.19),
+        density=(0.0, 0.2),
         flatten=(0.5, 1.0),
         stays=1.0,
         levels=(0.0, 0.7),
@@ -84,7 +84,7 @@ ATMOSPHERES = dict(
     # Patchy haze close to the camera, outdoors and indoors.
     mist=dict(
         CAMERA,
-        weight=38,
+        weight=46,
         scenes="outdoor",
         window=(0.3, 0.8),
         saturation=(0.3, 0.8),
@@ -121,7 +121,7 @@ ATMOSPHERES = dict(
     ),
     smoke=dict(
         CAMERA,
-        weight=23,
+        weight=28,
         scenes="indoor",
         density=(0.55, 1.8),
         flatten=(0.5, 1.0),
@@ -190,7 +190,7 @@ def get_config() -> ConfigDict:
         dict(
             model=dict(name="ipudn_lite", **networks, **exposure, **finishing),
             encoder="ipudn_lite",  # its frozen copy of timm/mobilenetv2_100.ra_in1k
-            data=dict(haze=ATMOSPHERES, augment=augment, real_share=0.22, threads=1),
+            data=dict(haze=ATMOSPHERES, augment=augment, real_share=0.2, threads=1),
             recipe=("main",),
             stages=dict(main=main),
         )

@@ -94,6 +94,13 @@ def test_a_sequence_follows_haze_that_slowly_lifts(lite, hazy, clear):
     assert psnr(lite(frames, sequence=True)[-1], lite(frames[-1])) > 30 > psnr(lite(frames[0]), frames[0])
 
 
+@pytest.mark.parametrize(("first", "last", "count"), [(1, 0.15, 14), (0.15, 1, 14), (1, 0.5, 50)])
+def test_a_sequence_follows_a_fade(lite, hazy, first, last, count):
+    frames = [(hazy * gain).astype("u1") for gain in np.linspace(first, last, count)]
+    steadied, alone = (np.mean(lite(frames, sequence=x), (1, 2, 3)) for x in (True, False))
+    np.testing.assert_allclose(steadied, alone, rtol=0.08)
+
+
 def test_a_panorama_has_no_seam(through):
     before, after = pixels(CASES / "pano-seam.jpg"), pixels(through(CASES / "pano-seam.jpg", "b.png"))
     steps = np.abs(after - np.roll(after, 1, 1)).mean((0, 2))

@@ -125,8 +125,8 @@ def test_the_light_follows_fog_that_darkens_toward_the_horizon(lite, clear):
 
 @pytest.mark.parametrize("grain", [1, 2, 4])
 def test_noise_in_the_sky_is_not_amplified_and_detail_still_is(lite, clear, grain):
-    scene = np.vstack([np.full((160, *clear.shape[1:]), 170), clear])
-    scene[60:62] = 130  # a wire
+    scene = np.vstack([np.full((160, *clear.shape[1:]), 200), clear])
+    scene[60:62] = 160  # a wire
     noise = np.random.default_rng(0).normal(0, grain, scene.shape)
     foggy = (200 + (scene - 200.0) * 0.3 + noise).round().astype("u1")
     plain = jaxhaze.load(max_noise=0)
@@ -138,6 +138,12 @@ def test_noise_in_the_sky_is_not_amplified_and_detail_still_is(lite, clear, grai
     sky, wire, land = np.s_[90:140], np.s_[58:64], np.s_[len(scene) - 60 :]
     assert gain(lite, sky) < 1.25 and gain(plain, sky) > 1.6
     assert gain(lite, wire) > 0.95 * gain(plain, wire) and gain(lite, land) > 0.95 * gain(plain, land)
+
+
+def test_faint_texture_counts_as_noise_in_the_sky_and_as_detail_in_a_picture_without_one():
+    texture, light = np.random.default_rng(0).normal(0, 0.004, (1, 128, 128, 1)), np.full((1, 1, 1, 3), 0.8)
+    sky, land = (finishing.backdrop(level * light + texture, light, 0.004)[..., 3].mean() for level in (1, 0.85))
+    assert sky > 0.9 and land < 0.1
 
 
 def test_faint_shapes_that_move_in_a_video_leave_no_trail():

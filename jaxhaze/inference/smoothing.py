@@ -27,6 +27,9 @@ _MOVED = 0.08
 # A drift of colour from what the average was made for, at which it follows at its full rate.
 _DRIFTED = 0.012
 
+# A change of the whole picture's exposure that is followed at once. Under a light that lags, a fade turns black.
+_FADED = 0.03
+
 # With this share of the picture both detailed and unchanged, the camera and the shot are the same.
 _STILL_SHARE, _DETAIL = 0.1, 0.01
 
@@ -74,15 +77,18 @@ def _blend(past: Past, now: Images, estimate: Tree, share: Scalar) -> tuple[Past
     pan = _pan(old[0, ..., 0], new[0, ..., 0])
     difference = box_mean(new - _shifted(old, pan), 1)
     moved = jnp.minimum(box_mean(jnp.square(difference / _MOVED), 4), 1)
-    drift = box_mean(now - _shifted(past.reference, pan), 1) / _DRIFTED
+    reference = _shifted(past.reference, pan)
+    drift = box_mean(now - reference, 1) / _DRIFTED
     drifted = jnp.minimum(box_mean(jnp.square(drift).mean(-1, keepdims=True), 2), 1)
     detailed = box_mean(jnp.abs(new - box_mean(new, 4)), 4) > _DETAIL
     is_still = (detailed & (drifted < 0.2)).mean() > _STILL_SHARE
-    rate = jnp.maximum(share * drifted, moved)
+    gain = jnp.median(((now + 0.01) / (reference + 0.01))[:, ::8, ::8])
+    faded = jnp.where(is_still, 0, jnp.minimum(jnp.square((gain - 1) / _FADED), 1))
+    rate = jnp.maximum(jnp.maximum(share * drifted, moved), faded)
 
     def follow(old_map: Features, new_map: Features) -> Features:
         if new_map.shape[1:3] == (1, 1):
-            return old_map + share * jnp.where(is_still, 0.1, 1) * (new_map - old_map)
+            return old_map + jnp.maximum(share * jnp.where(is_still, 0.1, 1), faded) * (new_map - old_map)
         old_map = _shifted(old_map, pan)
         return old_map + shrink(rate, (new_map.shape[1], new_map.shape[2])) * (new_map - old_map)
 

@@ -67,7 +67,7 @@ class GuidedDehazer(Dehazer):
     #: Whether what is brighter than the light rolls off toward white, instead of clipping.
     soft_highlights: bool = False
     #: Noise in flat parts, such as the sky, is not amplified. This is the most that the small copy is taken to have.
-    max_noise: NonNegativeFloat = 0.0
+    max_noise: Annotated[float, Field(ge=0, le=0.02)] = 0.0
 
     def estimates(self, small: Images, mode: Mode) -> list[Haze]:
         """Successive estimates, the best last."""
@@ -108,7 +108,7 @@ class GuidedDehazer(Dehazer):
             daylight = jnp.clip(2 * global_mean(brightness(seen * exposure)) / self.dusk - 1, 0, 1)
             hazes = [_thinned(haze, daylight) for haze in hazes]
         if self.max_noise:
-            backdrop = finishing.backdrop(small, self.max_noise * exposure)
+            backdrop = finishing.backdrop(small, hazes[-1].light, self.max_noise * exposure)
             hazes = [haze._replace(backdrop=backdrop) for haze in hazes]
         return hazes
 
