@@ -5,6 +5,7 @@ some other way the average forgets quickly, where it has not changed at all the 
 and at a cut it starts again.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -52,18 +53,21 @@ class TemporalSmoother:
 
     def __call__(self, small: Float[np.ndarray, "1 _ _ 3"], estimate: Tree, seconds: float) -> Tree:
         """Takes a frame's small copy and own estimate, and the time since the frame before."""
-        guide, past = _guide(small), self._past
-        self._past, self._frames = Past(guide, estimate, guide), self._frames + 1
-        if past and jax.tree.all(jax.tree.map(lambda a, b: a.shape == b.shape, past.estimate, estimate)):
+        guide, past, air = _guide(small), self._past, _for_hazes(lambda haze: haze._replace(backdrop=None), estimate)
+        self._past, self._frames = Past(guide, air, guide), self._frames + 1
+        if past and jax.tree.all(jax.tree.map(lambda a, b: a.shape == b.shape, past.estimate, air)):
             # The first frames of a shot count equally, so that the very first is not favoured.
             share = max(1 / self._frames, min(1, seconds / MEMORY))
-            blended, is_cut = _blend(past, guide, estimate, share)
+            blended, is_cut = _blend(past, guide, air, share)
             self._past, self._frames = (self._past, 1) if is_cut else (blended, self._frames)
-        return jax.tree.map(_with_own_backdrop, self._past.estimate, estimate, is_leaf=lambda x: isinstance(x, Haze))
+        return _for_hazes(lambda steady, own: steady._replace(backdrop=own.backdrop), self._past.estimate, estimate)
 
 
-def _with_own_backdrop(steady: Tree, own: Tree) -> Tree:
-    return steady._replace(backdrop=own.backdrop) if isinstance(own, Haze) else steady
+def _for_hazes(change: Callable[..., Haze], *trees: Tree) -> Tree:
+    """The first tree, with each `Haze` in it changed."""
+    return jax.tree.map(
+        lambda x, *rest: change(x, *rest) if isinstance(x, Haze) else x, *trees, is_leaf=lambda x: isinstance(x, Haze)
+    )
 
 
 @jax.jit

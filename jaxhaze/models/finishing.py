@@ -3,9 +3,9 @@
 import jax.numpy as jnp
 
 from jaxhaze import physics
-from jaxhaze.arrays import Colours, Features, Images, Maps
-from jaxhaze.models.layers import brightness, global_mean, join
-from jaxhaze.resample import box_mean, enlarge, shrink
+from jaxhaze.arrays import Colours, Images, Maps
+from jaxhaze.models.layers import brightness
+from jaxhaze.resample import shrink
 
 _BLACK = 0.03
 
@@ -14,12 +14,6 @@ _BEIGE = (0.0, 0.0, 0.8)
 
 # The mean distance from green at which a picture counts as fully in colour: about a quarter of an 8-bit level.
 _TRACE_OF_COLOUR = 1e-3
-
-# The least variance that noise is taken to have, against the most. Even a clean sky has the bands of its 8 bits.
-_LEAST_NOISE = 0.08
-
-# As shares of brightness: sky is within the first of the light, and noise is within the second of the sky.
-_SKY_CONTRAST, _WIRE_CONTRAST = 0.07, 0.08
 
 
 def exposure(small: Images, white_level: float, dim: bool) -> Maps:
@@ -48,40 +42,16 @@ def without_frame(small: Images) -> Images:
     return small
 
 
-def backdrop(small: Images, light: Images, max_noise: Maps | float) -> Features:
-    """A blurred copy in RGB, then the share of what it leaves out that is noise, as in a Wiener filter."""
-    shape = (-(-small.shape[1] // 2), -(-small.shape[2] // 2))
-    blurred = shrink(box_mean(small, 1), shape)
-    detail = (brightness(small) - enlarge(brightness(blurred), small)) / max_noise
-    variance = shrink(box_mean(detail**2, 1), shape)
-    unlike_light = 1 - brightness(blurred) / (enlarge(brightness(light), blurred) + 1e-6)
-    sky = _below(jnp.abs(unlike_light), _SKY_CONTRAST)
-    return join(blurred, _below(jnp.sqrt(variance + 1e-9), 1.9 * _noise_level(variance, sky)))
+def remove_haze_calmly(
+    hazy: Images, transmission: Maps, light: Images, colour_floor: Maps | float, grain: Maps | float = 0
+) -> Images:
+    """The part of a pixel that is not the light's colour is divided by no less than `colour_floor`.
 
-
-def noise(hazy: Images, backdrop: Features) -> Images:
-    """Departures from the `backdrop`, but not those as strong as a wire or a bird that the small copy misses."""
-    departure, blurred = hazy - backdrop[..., :3], backdrop[..., :3]
-    return departure * (backdrop[..., 3:] * _below(brightness(departure), _WIRE_CONTRAST * brightness(blurred) + 1e-6))
-
-
-def _noise_level(variance: Maps, sky: Maps) -> Maps:
-    """That of the flattest sky, because elsewhere faint detail may be real."""
-    # Blank parts, such as burnt-out ones, have no noise to show.
-    weight = (sky + 1e-6) * (variance + 1e-6) / (variance + _LEAST_NOISE) ** 4
-    has_sky = _below(0.04, global_mean(sky * _below(variance, 2)) + 1e-3)
-    return jnp.sqrt(jnp.clip(has_sky * global_mean(weight * variance) / global_mean(weight), _LEAST_NOISE, 1))
-
-
-def _below(x: Maps | float, limit: Maps | float) -> Maps:
-    """A soft step: 1 well within `limit`, and 0 well beyond it."""
-    return 1 / (1 + jnp.minimum(jnp.square(x / limit), 1e3) ** 3)
-
-
-def remove_haze_calmly(hazy: Images, transmission: Maps, light: Images, colour_floor: float) -> Images:
-    """The part of a pixel that is not the light's colour is divided by no less than `colour_floor`."""
-    shade = brightness(hazy) * (light / (brightness(light) + 1e-6))
-    return physics.remove_haze(shade, transmission, light) + (hazy - shade) / jnp.maximum(transmission, colour_floor)
+    `grain` is a part of its brightness that is not divided at all.
+    """
+    grey, level, gain = brightness(hazy), brightness(light), 1 / jnp.maximum(transmission, colour_floor)
+    shade = physics.remove_haze(grey - grain, transmission, level) + grain
+    return gain * hazy + light * ((shade - gain * grey) / (level + 1e-6))
 
 
 def balanced(image: Images, gain: Colours) -> Images:

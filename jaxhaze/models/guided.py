@@ -14,7 +14,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from jaxhaze import physics
 from jaxhaze.arrays import Colours, Features, Images, Maps
-from jaxhaze.models import finishing
+from jaxhaze.models import finishing, noise
 from jaxhaze.models.dehazer import Dehazed, Dehazer
 from jaxhaze.models.layers import brightness, darkest_channel, global_mean, join
 from jaxhaze.models.mode import INFERENCE, Mode
@@ -32,8 +32,8 @@ class Haze(NamedTuple):
     offset: Float[Array, "batch rows columns 1"]
     light: Float[Array, "batch #rows #columns 3"]
     gain: Colours
-    #: From `finishing.backdrop`. It describes one picture and not the air, so a video must not average it.
-    backdrop: Float[Array, "batch _ _ 4"] | None = None
+    #: From `noise.backdrop`. It describes one picture and not the air, so a video must not average it.
+    backdrop: Float[Array, "batch _ _ 2"] | None = None
 
 
 jax.export.register_namedtuple_serialization(Haze, serialized_name="jaxhaze.Haze")
@@ -108,7 +108,7 @@ class GuidedDehazer(Dehazer):
             daylight = jnp.clip(2 * global_mean(brightness(seen * exposure)) / self.dusk - 1, 0, 1)
             hazes = [_thinned(haze, daylight) for haze in hazes]
         if self.max_noise:
-            backdrop = finishing.backdrop(small, hazes[-1].light, self.max_noise * exposure)
+            backdrop = noise.backdrop(small, hazes[-1].light, self.max_noise * exposure)
             hazes = [haze._replace(backdrop=backdrop) for haze in hazes]
         return hazes
 
@@ -119,20 +119,22 @@ class GuidedDehazer(Dehazer):
 
     @nn.nowrap
     def _remove(self, hazy: Images, haze: Haze, window: Window | None) -> Dehazed:
-        noise = 0 if haze.backdrop is None else finishing.noise(hazy, enlarge(haze.backdrop, hazy, window))
-        hazy = hazy - noise
         transmission = enlarge(haze.offset, hazy, window)
         for slope, guide in zip(jnp.split(haze.slope, haze.slope.shape[-1], -1), guides(hazy), strict=False):
             transmission += enlarge(slope, hazy, window) * guide
         transmission = jnp.clip(transmission, self.min_transmission, 1)
         light = haze.light if haze.light.shape[1:3] == (1, 1) else enlarge(haze.light, hazy, window)
-        if self.min_colour_transmission > self.min_transmission:
+        if haze.backdrop is not None:
+            grain, flat = noise.in_picture(hazy, enlarge(haze.backdrop, hazy, window))
+            colour_floor = jnp.maximum(flat, self.min_colour_transmission)
+            image = finishing.remove_haze_calmly(hazy, transmission, light, colour_floor, grain)
+        elif self.min_colour_transmission > self.min_transmission:
             image = finishing.remove_haze_calmly(hazy, transmission, light, self.min_colour_transmission)
         else:
             image = physics.remove_haze(hazy, transmission, light)
         image = finishing.balanced(image, haze.gain) if self.limit_balance else image * haze.gain
         image = finishing.rolled_off(image, hazy) if self.soft_highlights else image
-        return Dehazed(image + noise, transmission, light)
+        return Dehazed(image, transmission, light)
 
 
 def guides(images: Images) -> tuple[Maps, Maps, Maps]:

@@ -88,7 +88,8 @@ def train(
         if hosts.from_leader(np.array((folder / FINAL).exists())):
             logger.info("This run has finished already.")
         else:
-            if saved and (changed := changed_settings(saved, bool(of_kind(job.data.training, "fitted")))):
+            changed = saved and changed_settings(saved, bool(of_kind(job.data.training, "fitted")))
+            if changed and hosts.is_leader():
                 logger.warning("This run was started before %s changed; the changelog says how.", ", ".join(changed))
             _run(job, folder, variables, profile, stack)
     return folder / FINAL

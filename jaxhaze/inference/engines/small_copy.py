@@ -12,7 +12,8 @@ from jaxhaze.media.pixels import colour_and_alpha, to_unit
 def small_copy(pixels: Pixels, shape: tuple[int, int]) -> Pixels:
     """Float RGB, equal to `resample.shrink`'s, which multiplies by too many zeros to keep up with video."""
     if pixels.shape[0] >= shape[0]:
-        small = _rows(_rows(pixels, shape[0], weigh=True).swapaxes(0, 1), shape[1]).swapaxes(0, 1)
+        rows = _rows(pixels, shape[0], weigh=True)
+        small = np.stack([weights @ rows[:, columns] for columns, weights in _bands(pixels.shape[1], shape[1])], 1)
     else:  # shrink before enlarging, so that a thin strip needs little memory
         small = _rows(_rows(pixels.swapaxes(0, 1), shape[1], weigh=True).swapaxes(0, 1), shape[0])
     colour, alpha = colour_and_alpha(small)

@@ -75,8 +75,7 @@ def _as_blue_as_veil(light: Picture, photo: Picture, transmission: Plane) -> Pic
     shadows = ndimage.minimum_filter(_box(photo, 1), (7, 7, 1)) / light + 0.02
     # Only where most of a shadow's brightness is veil does its colour tell.
     weight = ((1 - transmission) / shadows.mean(-1, keepdims=True)).clip(0, 1) ** 4 * (1 - transmission)
-    blueness = _blur(weight * np.log(shadows[..., 2:] / shadows[..., :1]), 0.2 * _SIDE)
-    blueness /= _blur(weight, 0.2 * _SIDE) + 0.02
+    blueness = _weighted_blur(np.log(shadows[..., 2:] / shadows[..., :1]), weight, 0.2 * _SIDE, weight_of_zero=0.02)
     return (light * np.exp(blueness.clip(0, 0.4) * [-0.5, 0, 0.5])).clip(0.01, 1)
 
 
@@ -123,8 +122,8 @@ def _blur(x: np.ndarray, sigma: float) -> np.ndarray:
     return ndimage.gaussian_filter(x, sigma, mode="nearest", axes=(0, 1))
 
 
-def _weighted_blur(x: np.ndarray, weight: Plane, sigma: float) -> np.ndarray:
-    return _blur(weight * x, sigma) / _blur(weight, sigma)
+def _weighted_blur(x: np.ndarray, weight: Plane, sigma: float, weight_of_zero: float = 0) -> np.ndarray:
+    return _blur(weight * x, sigma) / (_blur(weight, sigma) + weight_of_zero)
 
 
 def _resized(pixels: Pixels, shape: tuple[int, ...]) -> np.ndarray:
