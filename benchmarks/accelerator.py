@@ -2,7 +2,7 @@
 
 For each model it checks inference against the CPU's result, then times the real train step and input pipeline in
 float32 and bfloat16. Where PyTorch is installed, it times IPUDN's loop beside a twin. It needs no data and no download.
-Everything is compiled side by side first, and then timed one at a time.
+Each model reports before the next is compiled, which can take minutes on a GPU.
 On a CPU, where compiling is slow, the models are cut to one layer of each kind and the crops are small.
 """
 
@@ -188,26 +188,29 @@ def timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def main(wanted: list[str]) -> None:
-    print(f"{jax.device_count()} × {jax.devices()[0].device_kind}, jax {jax.__version__}")
-    chosen = [name for name in STAGES if name in wanted]
-    jobs = {(preset, dtype): job_for(preset, dtype) for preset in chosen for dtype in DTYPES}
+def measure(preset: str) -> float:
+    """Prints one model's lines, and returns its error against the CPU."""
+    jobs = {dtype: job_for(preset, dtype) for dtype in DTYPES}
+    job = jobs["float32"]
     with ThreadPoolExecutor(1 + workers.spare_cores()) as pool:
-        steps = {key: pool.submit(compiled_step, job) for key, job in jobs.items()}
-        twin = pool.submit(loop_steps) if "twin" in wanted and importlib.util.find_spec("torch") else None
-        errors = {preset: pool.submit(error_against_cpu, jobs[preset, "float32"]) for preset in chosen}
-    for preset in chosen:
-        print(f"{preset}: within {errors[preset].result():.2f} levels of the CPU's result")
-        job = jobs[preset, "float32"]
-        with (
-            feeding(job.data.training, job.config.data.workers) as feed,
-            contextlib.closing(feed.batches("", job.spans[0].trainer, 0)) as batches,
-        ):
-            for dtype in DTYPES:
-                print(f"{preset}, {dtype}: {training(job, steps[preset, dtype].result(), batches)}", flush=True)
-    if twin:
-        print(beside_pytorch(*twin.result()))
-    if not all(error.result() <= 1 for error in errors.values()):
+        steps = {dtype: pool.submit(compiled_step, each) for dtype, each in jobs.items()}
+        error = pool.submit(error_against_cpu, job).result()
+        print(f"{preset}: within {error:.2f} levels of the CPU's result", flush=True)
+    with (
+        feeding(job.data.training, job.config.data.workers) as feed,
+        contextlib.closing(feed.batches("", job.spans[0].trainer, 0)) as batches,
+    ):
+        for dtype, step in steps.items():
+            print(f"{preset}, {dtype}: {training(job, step.result(), batches)}", flush=True)
+    return error
+
+
+def main(wanted: list[str]) -> None:
+    print(f"{jax.device_count()} × {jax.devices()[0].device_kind}, jax {jax.__version__}", flush=True)
+    errors = [measure(preset) for preset in STAGES if preset in wanted]
+    if "twin" in wanted and importlib.util.find_spec("torch"):
+        print(beside_pytorch(*loop_steps()))
+    if not all(error <= 1 for error in errors):
         raise SystemExit("a model is more than one level from the CPU's result")
 
 

@@ -2,8 +2,8 @@
 
     jaxhaze train ipudn_lite_h100 --data SCENES --data PHOTOS --workdir DIR
 
-Cost: an estimate, from 3,000 images a second. It has not been run on a GPU. If `seconds_left` in the log says that it
-will take longer, start again with fewer `--steps`.
+Cost: from the rate of a shorter run, which docs/benchmarks.md gives. If `seconds_left` in the log says that it will
+take longer, start again with fewer `--steps`.
 """
 
 from ml_collections import ConfigDict
