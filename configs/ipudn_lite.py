@@ -3,8 +3,8 @@
     jaxhaze train ipudn_lite --data SCENES --data PHOTOS --workdir DIR
 
 SCENES are clear pictures with depth, and PHOTOS are real hazy ones with disparity. It also runs on SCENES alone.
-Cost: about ten hours on two CPU cores, at 55 images a second. It has not been run to the end: the model card says how
-much of it the bundled weights had.
+Cost: about ten hours on two CPU cores, at 55 images a second. It has not been run in one piece: the model card lists the
+runs that made the bundled weights.
 """
 
 from ml_collections import ConfigDict
@@ -31,9 +31,9 @@ ATMOSPHERES = dict(
     ),
     # A dull day's air tints the shadows a little, and that is no fog.
     overcast=dict(
-        weight=40,
+        weight=34,
         scenes="outdoor",
-        density=(0.0, 0.2),
+        density=(0.0, 0.19),
         flatten=(0.5, 1.0),
         stays=1.0,
         levels=(0.0, 0.7),
@@ -47,7 +47,7 @@ ATMOSPHERES = dict(
     # The scattering model alone, as in synthetic benchmarks. A light above 1 is clipped, so most of it is white.
     textbook_room=dict(weight=82, scenes="indoor", density=(0.5, 2.1), light=(0.72, 1.7), recolour=0.3),
     textbook_land=dict(
-        LAND, weight=76, density=(0.3, 1.3), horizon=(0.5, 1.0), flatten=(0.15, 0.8), light=(0.78, 1.02)
+        LAND, weight=90, density=(0.3, 1.3), horizon=(0.5, 1.0), flatten=(0.15, 0.8), light=(0.78, 1.02)
     ),
     # Fog that hides the distance, often behind a clear foreground.
     fog=dict(
@@ -84,7 +84,7 @@ ATMOSPHERES = dict(
     # Patchy haze close to the camera, outdoors and indoors.
     mist=dict(
         CAMERA,
-        weight=46,
+        weight=52,
         scenes="outdoor",
         window=(0.3, 0.8),
         saturation=(0.3, 0.8),
@@ -174,7 +174,7 @@ def get_config() -> ConfigDict:
             image_log_l2=0.025,
             image_l1=0.3,
             image_edge_l1=2.0,
-            image_shadow_l1=2.0,
+            image_shadow_l1=3.0,
             steps_transmission_l1=0.15,
             steps_light_l1=0.15,
         ),
@@ -182,7 +182,7 @@ def get_config() -> ConfigDict:
             name="muon", schedule="linear", warmup=0.003, hold=0.45, weight_decay=0.08, clip=1.0, average=0.998
         ),
     )
-    networks = dict(imagenet=True, attention_layers=3, light_width=24, edge_width=16, colour_guide=True)
+    networks = dict(imagenet=True, attention_layers=3, light_width=24, edge_width=16, colour_guide=True, mirror=False)
     exposure = dict(white_level=0.85, dim_to_white_level=True)
     finishing = dict(keep_grey=True, soft_highlights=True, min_transmission=0.1, limit_balance=False, max_noise=0.004)
     augment = dict(window=(0.6, 1.0), turn=0.1, recolour=0.7, sharpen_depth=True, collage=0.4, lace=0.5, grey=0.07)

@@ -125,10 +125,7 @@ def test_the_light_follows_fog_that_darkens_toward_the_horizon(lite, clear):
     np.testing.assert_allclose(lite.analyse(foggy).light, result.light.mean((0, 1, 2)), atol=1e-3)
 
 
-UNMEASURED = pytest.mark.xfail(reason="strong noise is measured only in a sky that is close to the estimated light")
-
-
-@pytest.mark.parametrize("grain", [1, 2, pytest.param(4, marks=UNMEASURED)])
+@pytest.mark.parametrize("grain", [1, 2, 4])
 def test_noise_in_the_sky_is_not_amplified_and_detail_still_is(lite, clear, grain):
     scene = np.vstack([np.full((160, *clear.shape[1:]), 200), clear])
     scene[60:62] = 160  # a wire
