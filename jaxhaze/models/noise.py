@@ -9,11 +9,11 @@ from jaxhaze.resample import box_mean, enlarge, shrink
 # The least variance that noise is taken to have, against the most. Even a clean sky has the bands of its 8 bits.
 _LEAST_NOISE = 0.08
 
-# As shares of brightness: sky is within the first of the light, and noise is within the second of the sky.
-_SKY_CONTRAST, _WIRE_CONTRAST = 0.07, 0.08
+# As shares of brightness: sky is this near to the light, and a part with no colour of its own is this near in tint.
+_SKY_CONTRAST, _TINT = 0.07, 0.03
 
-# Likewise, a flat part has a colour of its own if that is further than this from the light's.
-_TINT = 0.03
+# Noise stays below this on white. It falls with the root of the brightness, as a sensor's does.
+_WIRE_CONTRAST = 0.07
 
 
 def backdrop(small: Images, light: Images, max_noise: Maps | float) -> Features:
@@ -32,7 +32,7 @@ def backdrop(small: Images, light: Images, max_noise: Maps | float) -> Features:
 def in_picture(hazy: Images, backdrop: Features) -> tuple[Maps, Maps]:
     """Each pixel's noise in brightness, and how far it is flat. A wire or a bird that the small copy misses is not."""
     departure = brightness(hazy) - backdrop[..., :1]
-    flat = backdrop[..., 1:] * _below(departure, _WIRE_CONTRAST * backdrop[..., :1] + 1e-6)
+    flat = backdrop[..., 1:] * _below(departure, _WIRE_CONTRAST * jnp.sqrt(jnp.maximum(backdrop[..., :1], 1e-6)))
     return flat * departure, flat
 
 
