@@ -3,8 +3,8 @@
     jaxhaze train ipudn_lite --data SCENES --data PHOTOS --workdir DIR
 
 SCENES are clear pictures with depth, and PHOTOS are real hazy ones with disparity. It also runs on SCENES alone.
-Cost: about ten hours on two CPU cores, at 55 images a second. It has not been run in one piece: the model card lists the
-runs that made the bundled weights.
+Cost: about ten hours on two CPU cores, at 55 images a second. It has not been run in one piece: the model card lists
+the runs that made the bundled weights.
 """
 
 from ml_collections import ConfigDict
