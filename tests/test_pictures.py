@@ -144,20 +144,20 @@ def test_noise_in_the_sky_is_not_amplified_and_detail_still_is(lite, clear, grai
 
 def test_faint_texture_counts_as_noise_in_the_sky_and_as_detail_in_a_picture_without_one():
     texture, light = np.random.default_rng(0).normal(0, 0.004, (1, 128, 128, 1)), np.full((1, 1, 1, 3), 0.8)
-    sky, land = (backdrop(level * light + texture, light, 0.004)[..., 1].mean() for level in (1, 0.85))
+    sky, land = (backdrop(level * light + texture, light, 0.004)[..., 3].mean() for level in (1, 0.85))
     assert sky > 0.9 and land < 0.1
 
 
-def test_a_flat_part_keeps_its_colour_noise_and_a_coloured_one_gets_its_colour_back():
+def test_a_flat_part_keeps_its_colour_noise_and_a_pale_one_gets_its_colour_back():
     rng, light = np.random.default_rng(0), np.full((1, 1, 1, 3), 0.8)
     clear = np.full((1, 256, 256, 3), 0.8)
-    clear[:, 128:] = 0.7, 0.3, 0.2
+    clear[:, 128:] = 0.82, 0.8, 0.78
     hazy = (light + 0.5 * (clear - light) + rng.normal(0, 0.004, clear.shape)).astype("f4")
     half = np.full((1, 4, 4, 1), 0.5)
     haze = Haze(0 * half, half, light, np.ones_like(light), backdrop(hazy[:, ::2, ::2], light, 0.004))
     found = np.asarray(GuidedDehazer().apply({}, hazy, [haze], method="restore").image)[0]
     assert np.diff(found[:100]).std() < 1.1 * np.diff(hazy[0, :100]).std()
-    np.testing.assert_allclose(found[150:].mean((0, 1)), (0.7, 0.3, 0.2), atol=0.005)
+    np.testing.assert_allclose(found[150:].mean((0, 1)), (0.82, 0.8, 0.78), atol=0.002)
 
 
 def test_faint_shapes_that_move_in_a_video_leave_no_trail():

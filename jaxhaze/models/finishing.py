@@ -42,16 +42,10 @@ def without_frame(small: Images) -> Images:
     return small
 
 
-def remove_haze_calmly(
-    hazy: Images, transmission: Maps, light: Images, colour_floor: Maps | float, grain: Maps | float = 0
-) -> Images:
-    """The part of a pixel that is not the light's colour is divided by no less than `colour_floor`.
-
-    `grain` is a part of its brightness that is not divided at all.
-    """
-    grey, level, gain = brightness(hazy), brightness(light), 1 / jnp.maximum(transmission, colour_floor)
-    shade = physics.remove_haze(grey - grain, transmission, level) + grain
-    return gain * hazy + light * ((shade - gain * grey) / (level + 1e-6))
+def remove_haze_calmly(hazy: Images, transmission: Maps, light: Images, colour_floor: float) -> Images:
+    """The part of a pixel that is not the light's colour is divided by no less than `colour_floor`."""
+    shade = brightness(hazy) * (light / (brightness(light) + 1e-6))
+    return physics.remove_haze(shade, transmission, light) + (hazy - shade) / jnp.maximum(transmission, colour_floor)
 
 
 def balanced(image: Images, gain: Colours) -> Images:

@@ -33,7 +33,7 @@ class Haze(NamedTuple):
     light: Float[Array, "batch #rows #columns 3"]
     gain: Colours
     #: From `noise.backdrop`. It describes one picture and not the air, so a video must not average it.
-    backdrop: Float[Array, "batch _ _ 2"] | None = None
+    backdrop: Float[Array, "batch _ _ 4"] | None = None
 
 
 jax.export.register_namedtuple_serialization(Haze, serialized_name="jaxhaze.Haze")
@@ -119,22 +119,20 @@ class GuidedDehazer(Dehazer):
 
     @nn.nowrap
     def _remove(self, hazy: Images, haze: Haze, window: Window | None) -> Dehazed:
+        grain = 0 if haze.backdrop is None else noise.in_picture(hazy, enlarge(haze.backdrop, hazy, window))
+        hazy = hazy - grain
         transmission = enlarge(haze.offset, hazy, window)
         for slope, guide in zip(jnp.split(haze.slope, haze.slope.shape[-1], -1), guides(hazy), strict=False):
             transmission += enlarge(slope, hazy, window) * guide
         transmission = jnp.clip(transmission, self.min_transmission, 1)
         light = haze.light if haze.light.shape[1:3] == (1, 1) else enlarge(haze.light, hazy, window)
-        if haze.backdrop is not None:
-            grain, flat = noise.in_picture(hazy, enlarge(haze.backdrop, hazy, window))
-            colour_floor = jnp.maximum(flat, self.min_colour_transmission)
-            image = finishing.remove_haze_calmly(hazy, transmission, light, colour_floor, grain)
-        elif self.min_colour_transmission > self.min_transmission:
+        if self.min_colour_transmission > self.min_transmission:
             image = finishing.remove_haze_calmly(hazy, transmission, light, self.min_colour_transmission)
         else:
             image = physics.remove_haze(hazy, transmission, light)
         image = finishing.balanced(image, haze.gain) if self.limit_balance else image * haze.gain
         image = finishing.rolled_off(image, hazy) if self.soft_highlights else image
-        return Dehazed(image, transmission, light)
+        return Dehazed(image + grain, transmission, light)
 
 
 def guides(images: Images) -> tuple[Maps, Maps, Maps]:

@@ -9,31 +9,27 @@ from jaxhaze.resample import box_mean, enlarge, shrink
 # The least variance that noise is taken to have, against the most. Even a clean sky has the bands of its 8 bits.
 _LEAST_NOISE = 0.08
 
-# As shares of brightness: sky is this near to the light, and a part with no colour of its own is this near in tint.
-_SKY_CONTRAST, _TINT = 0.07, 0.03
+# Sky is within this share of the light's brightness.
+_SKY_CONTRAST = 0.07
 
 # Noise stays below this on white. It falls with the root of the brightness, as a sensor's does.
 _WIRE_CONTRAST = 0.07
 
 
 def backdrop(small: Images, light: Images, max_noise: Maps | float) -> Features:
-    """The blurred brightness, then the share of what it leaves out that is noise, as in a Wiener filter."""
+    """A blurred copy in RGB, then the share of what it leaves out that is noise, as in a Wiener filter."""
     shape = (-(-small.shape[1] // 2), -(-small.shape[2] // 2))
-    colour = shrink(box_mean(small, 1), shape)
-    blurred, light = brightness(colour), enlarge(light, colour) + 1e-6
-    detail = (brightness(small) - enlarge(blurred, small)) / max_noise
+    blurred = shrink(box_mean(small, 1), shape)
+    detail = (brightness(small) - enlarge(brightness(blurred), small)) / max_noise
     variance = shrink(box_mean(detail**2, 1), shape)
-    sky = _below(1 - blurred / brightness(light), _SKY_CONTRAST)
-    flat = _below(jnp.sqrt(variance + 1e-9), 1.9 * _noise_level(variance, sky))
-    tint = brightness(jnp.abs(colour / (blurred + 1e-6) - light / brightness(light)))
-    return join(blurred, flat * _below(tint, _TINT))
+    sky = _below(1 - brightness(blurred) / (enlarge(brightness(light), blurred) + 1e-6), _SKY_CONTRAST)
+    return join(blurred, _below(jnp.sqrt(variance + 1e-9), 1.9 * _noise_level(variance, sky)))
 
 
-def in_picture(hazy: Images, backdrop: Features) -> tuple[Maps, Maps]:
-    """Each pixel's noise in brightness, and how far it is flat. A wire or a bird that the small copy misses is not."""
-    departure = brightness(hazy) - backdrop[..., :1]
-    flat = backdrop[..., 1:] * _below(departure, _WIRE_CONTRAST * jnp.sqrt(jnp.maximum(backdrop[..., :1], 1e-6)))
-    return flat * departure, flat
+def in_picture(hazy: Images, backdrop: Features) -> Images:
+    """Departures from the `backdrop`, but not those as strong as a wire or a bird that the small copy misses."""
+    departure, level = hazy - backdrop[..., :3], jnp.maximum(brightness(backdrop[..., :3]), 1e-6)
+    return departure * (backdrop[..., 3:] * _below(brightness(departure), _WIRE_CONTRAST * jnp.sqrt(level)))
 
 
 def _noise_level(variance: Maps, sky: Maps) -> Maps:
