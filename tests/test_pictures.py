@@ -14,6 +14,7 @@ import jaxhaze
 from jaxhaze.models import finishing
 from jaxhaze.models.guided import GuidedDehazer, Haze
 from jaxhaze.models.noise import backdrop
+from jaxhaze.resample import shrink
 
 
 def case(name):
@@ -154,7 +155,7 @@ def test_a_flat_part_keeps_its_colour_noise_and_a_pale_one_gets_its_colour_back(
     clear[:, 128:] = 0.82, 0.8, 0.78
     hazy = (light + 0.5 * (clear - light) + rng.normal(0, 0.004, clear.shape)).astype("f4")
     half = np.full((1, 4, 4, 1), 0.5)
-    haze = Haze(0 * half, half, light, np.ones_like(light), backdrop(hazy[:, ::2, ::2], light, 0.004))
+    haze = Haze(0 * half, half, light, np.ones_like(light), backdrop(shrink(hazy, (128, 128)), light, 0.004))
     found = np.asarray(GuidedDehazer().apply({}, hazy, [haze], method="restore").image)[0]
     assert np.diff(found[:100]).std() < 1.1 * np.diff(hazy[0, :100]).std()
     np.testing.assert_allclose(found[150:].mean((0, 1)), (0.82, 0.8, 0.78), atol=0.002)
