@@ -182,13 +182,13 @@ def get_config() -> ConfigDict:
             name="muon", schedule="linear", warmup=0.003, hold=0.45, weight_decay=0.08, clip=1.0, average=0.998
         ),
     )
-    networks = dict(imagenet=True, attention_layers=3, light_width=24, edge_width=16, colour_guide=True, mirror=False)
-    exposure = dict(white_level=0.85, dim_to_white_level=True)
+    networks = dict(imagenet=True, attention_layers=3, light_width=24, edge_width=16, colour_guide=True)
+    estimating = dict(white_level=0.85, dim_to_white_level=True, mirror=False)
     finishing = dict(keep_grey=True, soft_highlights=True, min_transmission=0.1, limit_balance=False, max_noise=0.004)
     augment = dict(window=(0.6, 1.0), turn=0.1, recolour=0.7, sharpen_depth=True, collage=0.4, lace=0.5, grey=0.07)
     return ConfigDict(
         dict(
-            model=dict(name="ipudn_lite", **networks, **exposure, **finishing),
+            model=dict(name="ipudn_lite", **networks, **estimating, **finishing),
             encoder="ipudn_lite",  # its frozen copy of timm/mobilenetv2_100.ra_in1k
             data=dict(haze=ATMOSPHERES, augment=augment, real_share=0.2, threads=1),
             recipe=("main",),
