@@ -200,36 +200,18 @@ def get_config(): return {one_stage(dict(name="net"))}
     assert not Path("run").exists()
 
 
-def test_a_field_switches_training_too_and_a_frozen_part_keeps_its_statistics(scenes, tmp_path, caplog):
-    def network(gain):
-        class Net(nn.Module):
-            train: bool = True
+def test_a_field_switches_training_too_and_a_frozen_part_keeps_its_statistics(scenes, tmp_path):
+    class Net(nn.Module):
+        train: bool = True
 
-            @nn.compact
-            def __call__(self, x):
-                return gain * nn.BatchNorm(not self.train, name="b")(nn.BatchNorm(not self.train, name="a")(x) + 1)
+        @nn.compact
+        def __call__(self, x):
+            return 0.2 * nn.BatchNorm(not self.train, name="b")(nn.BatchNorm(not self.train, name="a")(x) + 1)
 
-        return Net
-
-    def register(gain=0.2, power=2, scale=1, higher_is_better=False):
-        models.register("net", network(gain))
-        losses.register("own", lambda a, b: (a - b) ** power)
-        metrics.register("error", lambda a, b: scale * abs(a - b), higher_is_better)
-
-    config = one_stage(dict(name="net"), learns=dict(all=1e-2, a=0), losses=dict(own=1.0), metric="error")
-    register()
+    models.register("net", Net)
+    config = one_stage(dict(name="net"), learns=dict(all=1e-2, a=0))
     statistics = jaxhaze.load(jaxhaze.train(config, scenes, tmp_path)).variables["batch_stats"]
     assert not statistics["a"]["mean"].any() and statistics["b"]["mean"].all()
-    register()
-    jaxhaze.train(config, scenes, tmp_path, overrides={"remat": True})
-    jaxhaze.train(tmp_path / "run.json", scenes, tmp_path)
-    assert "code has changed" not in caplog.text
-    for change in (dict(gain=0.3), dict(power=4), dict(scale=2), dict(higher_is_better=True)):
-        register(**change)
-        with pytest.raises(jaxhaze.JaxhazeError, match="code has changed"):
-            jaxhaze.train(config, scenes, tmp_path)
-    jaxhaze.train(tmp_path / "run.json", scenes, tmp_path)
-    assert "goes on with the new code" in caplog.text
 
 
 def test_what_jax_or_json_cannot_take_gets_one_line():

@@ -30,9 +30,12 @@ class ScoreCache:
                 self._database.execute("pragma synchronous = off")
                 self._database.execute("create table if not exists scores (key text primary key, row text)")
 
-    def key(self, words: str, arrays: Iterable[np.ndarray]) -> str:
+    def key(self, words: str, arrays: Iterable[np.ndarray]) -> str | None:
+        """Digests what a score depends on. Without a file there is no key, and nothing is kept."""
+        if not self.in_use:
+            return None
         digest = hashlib.sha256(f"{source_digest()} {jax.default_backend()} {words}".encode())
-        for x in arrays if self.in_use else ():
+        for x in arrays:
             digest.update(f"{x.shape} {x.dtype}".encode())
             digest.update(np.ascontiguousarray(x).data)
         return digest.hexdigest()

@@ -157,14 +157,22 @@ def _score_record(
     arrays, rows, shown = task.under_protocol(read, protocol), [], []
     picture = cache.key(protocol, (arrays[key] for key in sorted(arrays)))
     for method in methods:
-        # A model's result follows from its digest, so it is needed only if the scores are not kept.
-        result = None if method.model and not report else method.predict(name, record, read, arrays)
-        key = cache.key(f"{picture} {method.digest}", [] if method.model or result is None else [result])
-        if not (cache.in_use and (row := cache.get(key))):
-            result = method.predict(name, record, read, arrays) if result is None else result
-            cache.put(key, row := task.score(result, arrays, protocol, method.model))
+        result, key = None, None
+        if method.digest:  # the result follows from it, so the model may not have to run
+            key = cache.key(f"{picture} {method.digest}", [])
+        elif not method.model:
+            result = method.predict(name, record, read, arrays)
+            key = cache.key(f"{picture} saved", [result])
+        row = cache.get(key) if key else None
+        if result is None and (row is None or report):
+            result = method.predict(name, record, read, arrays)
+        if row is None:
+            row = task.score(result, arrays, protocol, method.model)
+            if key:
+                cache.put(key, row)
+        if report:
+            shown.append(report.stored(result))
         rows.append(row)
-        shown += [report.stored(result)] if report and result is not None else []
     if report:
         report.add(name, record.name, *task.pictures(arrays), shown)
     return rows

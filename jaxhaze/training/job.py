@@ -6,12 +6,10 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import flax
 import jax
 import numpy as np
 
-import jaxhaze
-from jaxhaze import cpu, metrics, models, tasks
+from jaxhaze import metrics, models, tasks
 from jaxhaze.arrays import Tree
 from jaxhaze.data import fingerprint
 from jaxhaze.data.cache import in_this_process
@@ -21,11 +19,11 @@ from jaxhaze.data.sources import open_all, open_data
 from jaxhaze.data.split import split
 from jaxhaze.errors import JaxhazeError, describe_users
 from jaxhaze.media.files import PathName
-from jaxhaze.models.digest import code_digest, inference_digest
 from jaxhaze.tasks.task import Task
 from jaxhaze.training import presets, recipe, validation
 from jaxhaze.training.config import Config
 from jaxhaze.training.initial import Start
+from jaxhaze.training.source_hashes import source_hashes
 from jaxhaze.training.state import AXIS
 from jaxhaze.training.step import Trainer
 from jaxhaze.weights import imagenet
@@ -65,8 +63,8 @@ class Job:
     shapes: Tree
     vgg: Tree
     start: Start
-    #: Digests of what inference and each stage and metric compute, if a user's code has a part in that.
-    code: list[str] | None = None
+    #: Hashes of the user's source code, if the model, a loss or a metric is their own.
+    sources: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def prepare(
@@ -97,10 +95,11 @@ class Job:
         spans = _spans(trainers, frozenset(saved.get("untrained", ())) if saved else start.untrained)
         start.require_training(spans[-1].untrained_after)
         job = cls(config, task, _divided(sets, validate, config, task), spans, shapes, vgg_variables, start)
-        if models.is_built_in(network) and recipe.is_built_in(config):
+        own_code = recipe.own_code(config)
+        if not own_code:
             return job
-        with cpu.standard_operations():  # a CPU's own vary with the number of hosts
-            return dataclasses.replace(job, code=job._rehearse())
+        job._dry_run()
+        return dataclasses.replace(job, sources=source_hashes(own_code))
 
     def validator(self, trainer: Trainer, variables: Tree) -> validation.Validator:
         if self.data.whole and not self.task.criteria()[trainer.stage.metric].label:
@@ -110,10 +109,8 @@ class Job:
     def inputs(self) -> dict[str, object]:
         """A fingerprint of each thing besides the config that the result depends on. A set may move, but not change."""
         records = sorted((*self.data.training, *self.data.held_out), key=lambda record: record.name)
-        # Under another name after an upgrade or a move, which may trace the same code otherwise.
-        tools = f"code {jaxhaze.__version__} {jax.__version__} {flax.__version__} {jax.default_backend()}"
         return {
-            **({tools: self.code} if self.code else {}),
+            **({"sources": self.sources} if self.sources else {}),
             "count": len(records),
             "data": fingerprint.of_names(records, self.data.samples),
             "contents": fingerprint.of_contents(records),
@@ -125,27 +122,26 @@ class Job:
     def _held_out(self) -> list[Record]:
         return with_stand_ins(in_this_process(self.data.held_out))
 
-    def _rehearse(self) -> list[str]:
-        """Traces every stage for its digest, so a mistake in a user's code also shows now and not hours later."""
-        network, records = self.spans[0].trainer.network, with_stand_ins(self.data.training)
-        digests = [inference_digest(network, self.shapes)]
+    def _dry_run(self) -> None:
+        """Traces inference and every stage, so that a mistake in a user's code shows now and not hours later."""
+        network = self.spans[0].trainer.network
+        jax.eval_shape(network.apply, self.shapes, *network.blank_inputs())
+        records = with_stand_ins(self.data.training)
         for span in self.spans:
-            # `remat` may change between restarts.
-            trainer = dataclasses.replace(span.trainer, config=self.config.model_copy(update={"remat": False}))
-            example = self.task.examples(records, self.config.data_for(trainer.stage), trainer.stage.size, 0)[0]
+            trainer, stage = span.trainer, span.trainer.stage
+            example = self.task.examples(records, self.config.data_for(stage), stage.size, 0)[0]
             batch = jax.tree.map(lambda x: np.stack([x, x])[None], example)
             step = jax.vmap(trainer.step, (None, None, 0, 0), axis_name=AXIS)
             try:
                 state = jax.eval_shape(trainer.start, self.shapes)
-                digests.append(code_digest(step, state, self.vgg, batch, np.zeros(1, np.int32)))
+                jax.eval_shape(step, state, self.vgg, batch, np.zeros(1, np.int32))
             except JaxhazeError:
                 raise
             except Exception as error:
                 raise JaxhazeError(f"stage {span.name} fails with {describe_users(error)}") from error
-            if metric := metrics.REGISTERED.get(trainer.stage.metric):
-                pictures = np.zeros((2, 1, trainer.stage.size, trainer.stage.size, 3), np.float32)
-                digests.append(f"{code_digest(metric.of, *pictures)} {metric.higher_is_better}")
-        return digests
+            if metric := metrics.REGISTERED.get(stage.metric):
+                pictures = np.zeros((1, stage.size, stage.size, 3), np.float32)
+                jax.eval_shape(metric.of, pictures, pictures)
 
 
 def _trainable(records: list[Record], task: Task, config: Config) -> list[Record]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from jaxhaze import losses, metrics
+from jaxhaze import losses, metrics, models
 from jaxhaze.errors import IMPORT_ADVICE, JaxhazeError
 from jaxhaze.tasks.task import Task
 from jaxhaze.training import objective
@@ -42,11 +42,22 @@ def within_labels(config: Config, task: Task, labels: frozenset[str]) -> Config:
     return config.model_copy(update={"stages": config.stages | stages, "recipe": tuple(stages)})
 
 
-def is_built_in(config: Config) -> bool:
-    """Whether no stage has a loss or a metric of the user's own."""
-    stages = [config.stages[name] for name in config.recipe]
-    own = (*objective.TERMS, *losses.DISTANCES.keys() - losses.BUILT_IN)
-    return not any(s.metric in metrics.REGISTERED or any(term.endswith(own) for term in s.losses) for s in stages)
+def own_code(config: Config) -> dict[str, Any]:
+    """Returns the classes and functions of the user's own that a run uses, under names such as "loss NAME"."""
+    found: dict[str, Any] = {}
+    if not models.is_built_in(module := models.build(config.model)):
+        # One of jaxhaze's models may have the user's inside it.
+        is_inside = type(module).__module__.startswith("jaxhaze.")
+        found["model"] = type(models.build(config.model["network"]) if is_inside else module)
+    own_losses = {name: term.loss for name, term in objective.TERMS.items()}
+    own_losses |= {name: loss for name, loss in losses.DISTANCES.items() if name not in losses.BUILT_IN}
+    for stage in (config.stages[name] for name in config.recipe):
+        for name, loss in own_losses.items():
+            if any(term == name or term.endswith(f"_{name}") for term in stage.losses):
+                found[f"loss {name}"] = loss
+        if stage.metric in metrics.REGISTERED:
+            found[f"metric {stage.metric}"] = metrics.REGISTERED[stage.metric].function
+    return found
 
 
 def for_devices(config: Config, keep_steps: bool, saved: Mapping[str, Any] | None = None) -> dict[str, Stage]:

@@ -15,6 +15,7 @@ from ml_collections import ConfigDict
 
 import jaxhaze
 from jaxhaze.data.records import of_kind
+from jaxhaze.errors import listing
 from jaxhaze.media.files import PathName, is_remote, refuse_inputs
 from jaxhaze.training import hosts, presets
 from jaxhaze.training import workdir as workdirs
@@ -25,7 +26,7 @@ from jaxhaze.training.loop import Loop, shapes_at
 from jaxhaze.training.metric_writer import FolderWriter, MetricWriter
 from jaxhaze.training.profiling import Profiler
 from jaxhaze.training.saver import Saver
-from jaxhaze.weights.run_record import changed_settings, decisive
+from jaxhaze.weights.run_record import changed_settings, changed_sources, decisive
 from jaxhaze.weights.sources import FINAL, LATEST, RECORD, weights_file
 
 logger = logging.getLogger(__name__)
@@ -76,11 +77,10 @@ def train(
                 refuse_inputs([Path(workdir, LATEST), *Path(workdir).glob("stages/*")], [weights_file(start)])
             variables = None if saved else job.start.variables()
             if saved and as_recorded:
-                if workdirs.has_other_code(saved, record):
-                    logger.warning("Your own code has changed since this run began. It goes on with the new code.")
-                record["inputs"] = {
-                    key: x for key, x in record["inputs"].items() if not key.startswith(("init", "code"))
-                }
+                if edited := changed_sources(saved, record):
+                    message = "Your own code has changed since this run began (%s). It goes on with the new code."
+                    logger.warning(message, listing(edited, 4))
+                record["inputs"] = {key: x for key, x in record["inputs"].items() if key not in ("init", "sources")}
             if hosts.is_leader():
                 stack.enter_context(workdirs.claim(folder, record))
         hosts.require_shared(folder)

@@ -16,7 +16,7 @@ from jaxhaze.media.atomic import atomically
 from jaxhaze.media.files import PathName, is_remote
 from jaxhaze.training import presets
 from jaxhaze.training.locks import exclusively
-from jaxhaze.weights.run_record import FORMAT_VERSION, decisive, read_record
+from jaxhaze.weights.run_record import FORMAT_VERSION, changed_sources, decisive, read_record
 from jaxhaze.weights.sources import CHECKPOINTS, FINAL, RECORD
 
 
@@ -50,10 +50,6 @@ def claim(folder: epath.Path, record: Mapping[str, Any]) -> Iterator[None]:
         yield
 
 
-def has_other_code(saved: Mapping[str, Any], record: Mapping[str, Any]) -> bool:
-    return any(saved["inputs"].get(key, x) != x for key, x in record["inputs"].items() if key.startswith("code"))
-
-
 def publish(path: epath.Path, content: bytes) -> None:
     """Replaces a file in one move. A bucket does that by itself."""
     if is_remote(path):
@@ -83,9 +79,8 @@ def _refuse_changes(folder: epath.Path, saved: Mapping[str, Any], record: Mappin
     elif differing & {"data", "contents"}:
         changes.append("--data is not the same: its names, pictures or maps have changed")
     changes += [f"--{name} is not the same" for name in ("validate", "init") if name in differing]
-    # Other settings and other data trace to other code too.
-    if not changes and has_other_code(saved, record):
-        changes.append("your own code has changed")
+    if edited := changed_sources(saved, record):
+        changes.append(f"your own code has changed: {listing(edited, 4)}")
     if changes:
         advice = f"give {folder / RECORD} as the config, with any code of your own by --import"
         advice = "give its data again" if differing & {"count", "data", "contents", "validate"} else advice

@@ -33,6 +33,13 @@ def decisive(config: Mapping[str, Any]) -> dict[str, Any]:
     return {key: x for key, x in traverse_util.flatten_dict(dict(config), sep=".").items() if key not in _FREE_KEYS}
 
 
+def changed_sources(saved: Mapping[str, Any], record: Mapping[str, Any]) -> list[str]:
+    """Names the parts of the user's own code that both records have a hash of, and a different one."""
+    before = saved["inputs"].get("sources", {})
+    now = record["inputs"].get("sources", {})
+    return sorted(name for name in before.keys() & now.keys() if before[name] != now[name])
+
+
 def changed_settings(record: Mapping[str, Any], fits_labels: bool = False) -> list[str]:
     """Those that the run uses, and that work otherwise than in the version which started it."""
     used = {key[-1] for key, value in traverse_util.flatten_dict(record["config"]).items() if value not in (0, [0, 0])}
