@@ -102,6 +102,11 @@ def test_exif_and_profile_are_kept(through, hazy, source, target):
         assert kept.get_ifd(0x8825)[2] == (48, 8, 30)
 
 
+def test_a_grey_bmp_stays_grey_however_its_palette_is_written(through, hazy):
+    Path("a.bmp").write_bytes(imagecodecs.bmp_encode(hazy[..., 0].copy()))
+    np.testing.assert_array_equal(opened(through("a.bmp", strength=0)), hazy[..., 0], strict=True)
+
+
 def test_a_wrong_extension_loses_nothing(through, hazy):
     Image.fromarray(np.dstack([hazy, hazy[..., 0]])).save("a.jpg", "png")
     result = opened(through("a.jpg"))

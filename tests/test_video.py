@@ -107,6 +107,18 @@ def test_a_truncated_video_leaves_nothing(refused, hazy, tmp_path, name, options
     assert list(tmp_path.iterdir()) == [source]
 
 
+@pytest.mark.parametrize("name", ["a.mkv", "a.avi", "a.mp4"])
+def test_no_container_is_given_options_that_it_lacks(through, still, recwarn, name):
+    through(still(name, "-f", "matroska") if name == "a.mp4" else still(name))
+    assert not [warning for warning in recwarn if "options" in str(warning.message)]
+
+
+def test_a_tag_that_is_not_utf8_does_not_stop_a_video(through, still, ffprobe):
+    source = still("a.avi", "-metadata", "title=Bxche")
+    source.write_bytes(source.read_bytes().replace(b"Bxche", b"B\xe4che"))
+    assert ffprobe(through(source))["format"]["tags"]["title"].endswith("che")
+
+
 def test_a_playlist_cannot_pull_in_other_files(refused, hazy, tmp_path):
     write_clip(tmp_path / "private.mkv", hazy[:160, :240])
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile private.mkv\n")

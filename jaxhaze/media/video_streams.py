@@ -12,10 +12,7 @@ from jaxhaze.media.photo import Unsupported
 from jaxhaze.media.video_options import VideoOptions
 
 # Containers only: a playlist with a video's name could make FFmpeg read other files and addresses.
-_READING = {"format_whitelist": "mov,matroska,avi,mpegts", "protocol_whitelist": "file", "export_xmp": "1"}
-
-# PyAV 18, the last for Python 3.11, stops at a tag that is not UTF-8 unless told otherwise.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+_READING = {"format_whitelist": "mov,matroska,avi,mpegts", "protocol_whitelist": "file"}
 
 # What a muxer writes about its own work, and the statistics of the old coding.
 _OWN_TAGS = {"major_brand", "minor_version", "compatible_brands", "encoder", "software", "vendor_id", "duration"}
@@ -26,7 +23,12 @@ _USUAL_TAGS = {"title", "artist", "album", "date", "comment", "genre", "copyrigh
 
 
 def opened(path: Path) -> Any:
-    return av.open(str(path.absolute()), container_options=_READING, **_ANY_TAGS)
+    reader = av.open(str(path.absolute()), container_options=_READING)
+    if "mov" not in reader.format.name:
+        return reader
+    # MP4's reader shows XMP only on request, and PyAV warns if any other reader is asked.
+    reader.close()
+    return av.open(str(path.absolute()), container_options=_READING | {"export_xmp": "1"})
 
 
 def side_data(frame: Any) -> dict[str, bytes]:
