@@ -21,7 +21,7 @@ def load(weights: PathName = DEFAULT, **settings: Any) -> Model | SaliencyModel:
     """Loads a model. No code is ever run from a weights file, so a model of your own must be registered first.
 
     Args:
-        weights: A bundled name, a weights file, a work directory, or `owner/name` on huggingface.co.
+        weights: A bundled name, a weights file, a work directory, or `hf://owner/name` on huggingface.co.
         settings: Changes to the model's config that need no other weights, such as `steps`.
 
     >>> load("dark_channel", patch=7).config["patch"]

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 import jaxhaze
 from jaxhaze.export import FORMATS
 
-_OWN = "a weights file, a work directory, or owner/name on huggingface.co"
-_WEIGHTS = f"ipudn_lite, dark_channel, dllf_lite, {_OWN}"
+_OWN = "a weights file, a work directory, or hf://owner/name on huggingface.co"
+_WEIGHTS = f"ipudn_lite, ipudn, dcpdn, dark_channel, dllf_lite, {_OWN}"
 _DATA = (
     "a folder of hazy and clear pictures, clear pictures and depth, hazy photos and disparity, or light fields; "
     "or tfds:NAME. Repeat it to mix sets"
@@ -36,7 +36,10 @@ def parser() -> argparse.ArgumentParser:
     dehaze.add_argument("inputs", nargs="+", metavar="INPUT", help="a file, or a folder with its subfolders")
     dehaze.add_argument("-o", "--output", required=True, metavar="OUT", help="a file for one input, or a folder")
     dehaze.add_argument(
-        "--weights", default="ipudn_lite", metavar="W", help=f"ipudn_lite (the default), dark_channel, {_OWN}"
+        "--weights",
+        default="ipudn_lite",
+        metavar="W",
+        help=f"ipudn_lite (the default), ipudn, dcpdn, dark_channel, {_OWN}",
     )
     dehaze.add_argument(
         "--strength", type=float, default=1.0, metavar="S", help="0 does nothing, 1 is normal, 2 is the most"

@@ -21,7 +21,7 @@ from jaxhaze.evaluation.methods import Method
 from jaxhaze.evaluation.report import Report
 from jaxhaze.evaluation.results import Comparison, Evaluation
 from jaxhaze.inference.loaded import Loaded
-from jaxhaze.media.files import PathName, refuse_existing, refuse_inputs
+from jaxhaze.media.files import PathName, check_outputs, files_in
 from jaxhaze.media.table import write_table
 from jaxhaze.tasks.task import Row, Task
 from jaxhaze.weights.sources import parts_of_run
@@ -104,12 +104,11 @@ def compare(
         results = [x for name in sets for x in _score_set(name, sets[name], methods, task, protocol, scores, page)]
         comparison = Comparison(results, groups, _costs(methods) if cost else {}, _shared(sets, training))
         if page and report:
-            page.write(Path(report), comparison)
+            page.write(Path(report), comparison, [*data, *folders.values()], overwrite)
     if csv:
         names = [{"set": result.set, "model": result.model} if results[1:] else {} for result in results]
-        write_table(
-            Path(csv), [more | row for more, result in zip(names, results, strict=True) for row in result.images]
-        )
+        rows = [more | row for more, result in zip(names, results, strict=True) for row in result.images]
+        write_table(Path(csv), rows, [*data, *folders.values()], overwrite)
     return comparison
 
 
@@ -217,15 +216,10 @@ def _checked(protocol: str | None, task: Task) -> str:
 def _check_outputs(
     outputs: Sequence[PathName | None], folders: Sequence[PathName], methods: Sequence[Method], overwrite: bool
 ) -> None:
-    paths = [Path(output) for output in outputs if output]
-    if len({path.resolve() for path in paths}) < len(paths):
-        raise JaxhazeError("the table and the report each need a name of their own")
     weights = [method.model.source for method in methods if method.model]
-    for path in paths:
-        # An earlier table or report beside the pictures is no input.
-        pictures = [] if path.suffix.lower() in (".csv", ".html") else folders
-        refuse_inputs([path], [*pictures, *weights, *itertools.chain(*map(parts_of_run, weights))])
-        refuse_existing(path, overwrite)
+    # An earlier table or report beside the pictures is no input.
+    pictures = (file for file in files_in(folders) if Path(file).suffix.lower() not in (".csv", ".html"))
+    check_outputs(filter(None, outputs), itertools.chain(pictures, weights, *map(parts_of_run, weights)), overwrite)
 
 
 def _costs(methods: Sequence[Method]) -> dict[str, Row]:

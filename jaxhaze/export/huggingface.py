@@ -63,7 +63,7 @@ def write(model: Loaded, folder: Path) -> None:
         purpose=model.purpose,
         parameters=sum(x.size for x in jax.tree.leaves(model.variables.get("params"))),
         version=jaxhaze.__version__,
-        command=f"{command} --weights OWNER/NAME" + " --import model.py" * own,
+        command=f"{command} --weights hf://OWNER/NAME" + " --import model.py" * own,
         own_code=_OWN_CODE * own,
         config=json.dumps(model.config, indent=2).replace("\n", "\n    "),
     )

@@ -1,8 +1,10 @@
-"""Finding files, and refusing to write over those that matter."""
+"""Finding files, and the one rule for whether a path may be written."""
 
+import contextlib
 import errno
 import os
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -33,6 +35,13 @@ def visible_files(root: Path, skip: Path | None = None) -> Iterator[str]:
     return walk(os.fspath(root), frozenset({root_path, *skipped}))
 
 
+def files_in(paths: Iterable[PathName | None]) -> Iterator[PathName]:
+    """The files among `paths`, and those in the folders among them. Whatever does not exist is skipped."""
+    for path in filter(None, paths):
+        found = visible_files(Path(path)) if os.path.isdir(path) else [path]
+        yield from filter(os.path.exists, found)
+
+
 def is_remote(path: PathName) -> bool:
     return "://" in str(path)
 
@@ -43,20 +52,60 @@ def require_space(folder: PathName, size: int = 0) -> None:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), os.fspath(folder))
 
 
+def check_outputs(outputs: Iterable[PathName], inputs: Iterable[PathName | None], overwrite: bool) -> None:
+    """Raises unless all the files `outputs` may be written. Every command calls this before it starts its work.
+
+    Each needs a name of its own, in a place that can be written. One that exists is replaced only with `overwrite`,
+    and never if it is Python code or, under any name, one of the `inputs`. A folder there stands for its files.
+    """
+    paths = [Path(output) for output in outputs]
+    _refuse_twins(paths)
+    existing = [path for path in paths if os.path.lexists(path)]
+    refuse_inputs(existing, inputs)
+    for path in existing:
+        refuse_existing(path, overwrite)
+    for path in {path.parent: path for path in paths}.values():
+        _require_writable(path)
+
+
 def refuse_existing(path: Path, overwrite: bool) -> None:
     if path.is_dir():
         raise JaxhazeError(f"{path} is a folder; give a file's name")
-    if path.exists() and not overwrite:
+    if path.exists() and not path.is_file():
+        raise JaxhazeError(f"{path} is a device or a pipe; give a file's name")
+    if os.path.realpath(path).endswith(".py") and path.exists():
+        raise JaxhazeError(f"{path} is Python code, which is never overwritten; choose another output")
+    if os.path.lexists(path) and not overwrite:
         raise JaxhazeError(f"{path} exists; pass --overwrite to replace it")
 
 
 def refuse_inputs(outputs: Iterable[Path], inputs: Iterable[PathName | None]) -> None:
-    """No output may be an input, under any name. An input that is a folder stands for the files in it."""
     existing = {_identity(path): path for path in outputs if os.path.exists(path)}
-    for source in filter(None, inputs if existing else ()):
-        for path in visible_files(Path(source)) if os.path.isdir(source) else [source]:
-            if os.path.exists(path) and (output := existing.get(_identity(path))):
-                raise JaxhazeError(f"{output} is one of the inputs, which are never overwritten; choose another output")
+    if not existing:
+        return
+    for path in files_in(inputs):
+        if output := existing.get(_identity(path)):
+            raise JaxhazeError(f"{output} is one of the inputs, which are never overwritten; choose another output")
+
+
+def _refuse_twins(paths: Iterable[Path]) -> None:
+    seen = set()
+    for path in paths:
+        # Without regard to case, as on most memory cards and laptops.
+        name = os.path.realpath(path).casefold()
+        if name in seen:
+            raise JaxhazeError(f"two outputs would be written to {path}; they each need a name of their own")
+        seen.add(name)
+
+
+def _require_writable(path: Path) -> None:
+    """Makes a nameless file in the nearest folder that exists, because permissions do not tell the whole story."""
+    folder = next(parent for parent in path.absolute().parents if os.path.lexists(parent))
+    try:
+        with tempfile.TemporaryFile(dir=folder), contextlib.suppress(FileNotFoundError):
+            path.lstat()  # fails if the name is too long
+    except OSError as error:
+        raise JaxhazeError(f"cannot write {path}: {error.strerror}") from None
 
 
 def _identity(path: PathName) -> object:

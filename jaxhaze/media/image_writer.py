@@ -1,6 +1,7 @@
 """Writing image files, and naming whatever the format cannot take."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import BinaryIO
@@ -12,15 +13,18 @@ from jaxhaze.errors import JaxhazeError
 from jaxhaze.media import exif, formats, xmp
 from jaxhaze.media.atomic import atomically
 from jaxhaze.media.colour import LINEAR, SRGB, Encoding, diffuse_white, linear_profile
+from jaxhaze.media.files import PathName
 from jaxhaze.media.photo import Metadata, Photo, Saving, Unsupported
 from jaxhaze.media.pixels import colour_and_alpha, from_unit, to_stored, to_unit
 
 _NAMES = {"exif": "EXIF", "xmp": "XMP", "iptc": "IPTC"}
 
 
-def write_photo(path: Path, photo: Photo, format: str | None = None) -> None:
+def write_photo(
+    path: Path, photo: Photo, format: str | None = None, like: Sequence[PathName | None] = (), overwrite: bool = True
+) -> None:
     """Writes atomically, by default in the photo's own format."""
-    with atomically(path) as partial, partial.open("wb") as file:
+    with atomically(path, like, overwrite) as partial, partial.open("wb") as file:
         encode_photo(file, path, photo, format or photo.format, Saving())
 
 

@@ -6,10 +6,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jaxhaze.media.atomic import atomically
+from jaxhaze.media.files import PathName
 
 
-def write_table(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
-    with atomically(path) as partial:
+def write_table(
+    path: Path, rows: Sequence[Mapping[str, object]], like: Sequence[PathName] = (), overwrite: bool = True
+) -> None:
+    with atomically(path, like, overwrite) as partial:
         partial.write_bytes(as_csv(rows).encode(errors="replace"))
 
 

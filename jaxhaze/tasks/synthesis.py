@@ -47,4 +47,5 @@ def synthesize(
     records = of_kind(open_data(scenes, disparity), "scene", "rgbd")
     if not records:
         raise JaxhazeError(f"{scenes} has no clear pictures with depth")
-    return tasks.named(records[0].task).synthesize(records, Synthesis(out, recipe, haze or {}, copies, seed, overwrite))
+    request = Synthesis(Path(scenes), out, recipe, haze or {}, copies, seed, overwrite)
+    return tasks.named(records[0].task).synthesize(records, request)

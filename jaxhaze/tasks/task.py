@@ -150,6 +150,7 @@ class Task(abc.ABC):
 
 
 class Synthesis(NamedTuple):
+    scenes: Path
     output: Path
     recipe: str | None
     settings: Mapping[str, Any]

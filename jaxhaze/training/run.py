@@ -16,7 +16,7 @@ from ml_collections import ConfigDict
 import jaxhaze
 from jaxhaze.data.records import of_kind
 from jaxhaze.errors import listing
-from jaxhaze.media.files import PathName, is_remote, refuse_inputs
+from jaxhaze.media.files import PathName, check_outputs, is_remote
 from jaxhaze.training import hosts, presets
 from jaxhaze.training import workdir as workdirs
 from jaxhaze.training.feeding import feeding
@@ -27,7 +27,7 @@ from jaxhaze.training.metric_writer import FolderWriter, MetricWriter
 from jaxhaze.training.profiling import Profiler
 from jaxhaze.training.saver import Saver
 from jaxhaze.weights.run_record import changed_settings, changed_sources, decisive
-from jaxhaze.weights.sources import FINAL, LATEST, RECORD, weights_file
+from jaxhaze.weights.sources import FINAL, RECORD
 
 logger = logging.getLogger(__name__)
 
@@ -73,8 +73,8 @@ def train(
             )
             job = Job.prepare(resolved, data, validate, init, steps, saved, as_recorded)
             record = _record(job)
-            if not saved and not is_remote(workdir) and (start := init or job.config.init):
-                refuse_inputs([Path(workdir, LATEST), *Path(workdir).glob("stages/*")], [weights_file(start)])
+            if not saved and not is_remote(workdir) and isinstance(config, str | os.PathLike):
+                check_outputs([Path(workdir, RECORD)], [config], overwrite=True)
             variables = None if saved else job.start.variables()
             if saved and as_recorded:
                 if edited := changed_sources(saved, record):
@@ -82,7 +82,8 @@ def train(
                     logger.warning(message, listing(edited, 4))
                 record["inputs"] = {key: x for key, x in record["inputs"].items() if key not in ("init", "sources")}
             if hosts.is_leader():
-                stack.enter_context(workdirs.claim(folder, record))
+                pictures = (path for example in job.data.training for path in example.files)
+                stack.enter_context(workdirs.claim(folder, record, variables, like=pictures))
         hosts.require_shared(folder)
         hosts.require_same({"config": decisive(record["config"]), "data, weights or code": record["inputs"]})
         if hosts.from_leader(np.array((folder / FINAL).exists())):

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxhaze import models
 from jaxhaze.errors import JaxhazeError, listing
-from jaxhaze.media.files import PathName, refuse_existing, refuse_inputs
+from jaxhaze.media.files import PathName, check_outputs
 from jaxhaze.weights import pytorch_names as names
 from jaxhaze.weights.file import Weights, check_tensors, flatten, shapes_of, unflatten, write_weights
 from jaxhaze.weights.pytorch_file import read_checkpoint
@@ -37,8 +37,7 @@ def convert(
     """Writes a weights file, and returns the model's name. IPUDN's networks may be in separate files."""
     paths = [Path(p) for p in ([checkpoints] if isinstance(checkpoints, str | os.PathLike) else checkpoints)]
     target = Path(output)
-    refuse_inputs([target], paths)
-    refuse_existing(target, overwrite)
+    check_outputs([target], paths, overwrite)
     networks: dict[str, names.Tensors] = {}
     for path in paths:
         for name, tensors in _networks(path).items():

@@ -1,23 +1,18 @@
 """Files from huggingface.co."""
 
-import re
 from pathlib import Path
 
 from jaxhaze.errors import JaxhazeError
 
-_NAME = re.compile(r"\w[\w.-]*/[\w.-]+(@[\w./-]+)?")
-
-
-def is_name(text: str) -> bool:
-    """Whether `text` is like `owner/name` or `owner/name@revision`, and not like a file's path."""
-    return bool(_NAME.fullmatch(text)) and not text.endswith((".safetensors", ".pth", ".pt", ".bin"))
+#: Only a name that starts with this is sent out, so a mistyped path never is.
+PREFIX = "hf://"
 
 
 def download(name: str, file: str, advice: str) -> Path:
-    """From the client's cache if it is there already."""
+    """Fetches a file of `hf://owner/name` or `hf://owner/name@revision`, unless the client's cache has it."""
     import huggingface_hub
 
-    repository, _, revision = name.partition("@")
+    repository, _, revision = name.removeprefix(PREFIX).partition("@")
     try:
         return Path(huggingface_hub.hf_hub_download(repository, file, revision=revision or None))
     except Exception as error:  # the client raises its HTTP library's errors as well as its own

@@ -18,6 +18,14 @@ from jaxhaze.weights.sources import BUNDLED, find_weights
 
 _CLASSIFIERS = ("classifier", "head", "pre_logits")
 
+# Released configs and work directories name these without "hf://".
+_PRESETS_BACKBONES = (
+    "timm/densenet121.tv_in1k",
+    "timm/mobilenetv2_100.ra_in1k",
+    "timm/vgg16.tv_in1k",
+    "timm/vgg19.tv_in1k",
+)
+
 
 def with_encoder(variables: Tree, source: str) -> Tree:
     """Puts a backbone's weights into each of the model's submodules whose name ends in "encoder"."""
@@ -81,8 +89,8 @@ def _tensors(source: str, key: str) -> dict[str, np.ndarray]:
     """A timm or torchvision state dict, without its classifier. `key` is where the config names it."""
     path = Path(source)
     if not path.is_file():
-        if not hub.is_name(source):
-            raise JaxhazeError(f"{key} is {source}, which is neither a file nor a name on huggingface.co")
+        if not (source.startswith(hub.PREFIX) or source in _PRESETS_BACKBONES):
+            raise JaxhazeError(f"{key} is {source}, which is not a file; a name on huggingface.co is hf://owner/name")
         path = hub.download(source, "model.safetensors", f"--set {key}=FILE")
     if path.suffix != ".safetensors":
         saved = read_checkpoint(path)

@@ -1,6 +1,7 @@
 """Where weights come from: a bundled name, a file, a work directory or huggingface.co."""
 
 import functools
+import logging
 from pathlib import Path
 
 from jaxhaze import models
@@ -9,8 +10,11 @@ from jaxhaze.media.files import PathName, is_remote
 from jaxhaze.weights import hub
 from jaxhaze.weights.file import Weights, read_weights
 
+logger = logging.getLogger(__name__)
+
 DEFAULT, DEFAULT_SALIENCY = "ipudn_lite", "dllf_lite"
-BUNDLED = (DEFAULT, "dark_channel", DEFAULT_SALIENCY)
+BUNDLED = (DEFAULT, "ipudn", "dcpdn", "dark_channel", DEFAULT_SALIENCY)
+BUNDLED_FOLDER = Path(__file__).parent / "bundled"
 
 #: In a work directory: the result of a finished run, and the weights at its latest save.
 FINAL, LATEST = "weights.safetensors", "latest.safetensors"
@@ -20,6 +24,8 @@ RECORD, LOG, CHECKPOINTS = "run.json", "log.jsonl", "checkpoints"
 
 
 def find_weights(source: PathName) -> Weights:
+    if source in BUNDLED and Path(source, RECORD).exists():
+        logger.warning("%s means the bundled model. For the work directory of that name, write ./%s", source, source)
     if path := weights_file(source):
         return read_weights(path, trusted=source in BUNDLED)
     return Weights(models.complete({"name": source}), {})
@@ -27,17 +33,19 @@ def find_weights(source: PathName) -> Weights:
 
 def weights_file(source: PathName) -> Path | None:
     """None for a model with no weights. A bundled name wins over a file of that name, which `./NAME` reaches."""
+    if source == "dark_channel":
+        return None
     if source in BUNDLED:
-        return None if source == "dark_channel" else Path(__file__).parent / "bundled" / f"{source}.safetensors"
+        return BUNDLED_FOLDER / f"{source}.safetensors"
+    if str(source).startswith(hub.PREFIX):
+        return _downloaded(str(source))
     if is_remote(source):
         raise JaxhazeError(f"{source} is not on this machine; copy its {FINAL} here first")
     path = Path(source)
-    # A mistyped name in a folder that is here must not be sent anywhere.
-    if isinstance(source, str) and hub.is_name(source) and not Path(path.parts[0]).exists():
-        return _downloaded(source)
     if not path.exists():
         raise JaxhazeError(
-            f"{source} is not a weights file, a work directory, an owner/name or one of {', '.join(BUNDLED)}"
+            f"{source} is not a weights file, a work directory or one of {', '.join(BUNDLED)}; "
+            "a name on huggingface.co is hf://owner/name"
         )
     if not path.is_dir():
         return path

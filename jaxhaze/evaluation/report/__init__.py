@@ -19,6 +19,7 @@ from jaxhaze.arrays import Pixels
 from jaxhaze.evaluation.columns import columns_of
 from jaxhaze.evaluation.results import Comparison
 from jaxhaze.media.atomic import atomically
+from jaxhaze.media.files import PathName
 from jaxhaze.media.pixels import to_stored
 
 # The pixels in all of a page's pictures, which keeps it near 40 MB, and the least and most in one picture.
@@ -53,7 +54,8 @@ class Report:
         row = {"name": name, "aspect": source.shape[1] / source.shape[0], **pictures, "results": results}
         self._rows.setdefault(set_name, []).append(row)
 
-    def write(self, path: Path, comparison: Comparison) -> None:
+    def write(self, path: Path, comparison: Comparison, like: Sequence[PathName] = (), overwrite: bool = True) -> None:
+        """The page shows the pictures in `like`, so it is as private as they are."""
         from jaxhaze.evaluation.report.charts import charts
 
         notes = dict.fromkeys(f"Protocol {result.protocol}: {result.method}." for result in comparison.results)
@@ -70,7 +72,7 @@ class Report:
             sets=json.dumps([self._set(name, comparison) for name in self._rows]).replace("<", "\\u003c"),
             script=(_HERE / "page.js").read_text("utf-8"),
         )
-        with atomically(path) as partial, partial.open("wb") as file:
+        with atomically(path, like, overwrite) as partial, partial.open("wb") as file:
             file.write(page.encode(errors="replace"))
             self._pictures.seek(0)
             shutil.copyfileobj(self._pictures, file)

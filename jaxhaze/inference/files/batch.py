@@ -159,7 +159,7 @@ class Batch:
 
     @contextlib.contextmanager
     def _writing(self, path: Path, job: FileJob) -> Iterator[Path]:
-        with atomically(path, like=job.source) as partial:
+        with atomically(path, like=[job.source]) as partial:
             yield partial
             if self.settings:
                 ledger.enter(path, partial.stat().st_size, self.settings[job.is_video])

@@ -13,7 +13,8 @@ from tqdm.auto import tqdm
 from jaxhaze.data.haze import Atmosphere, add_weather, distances
 from jaxhaze.data.records import Record
 from jaxhaze.errors import JaxhazeError
-from jaxhaze.media.files import refuse_existing, visible_files
+from jaxhaze.media.atomic import sole_writer
+from jaxhaze.media.files import check_outputs, visible_files
 from jaxhaze.media.image_writer import write_photo
 from jaxhaze.media.photo import Photo
 from jaxhaze.media.pixels import to_stored, to_unit
@@ -77,15 +78,17 @@ def write_hazy(records: Sequence[Record], request: Synthesis) -> int:
     out = request.output
     names = {record: [f"{record.name}_haze{copy + 1}" for copy in range(request.copies)] for record in records}
     wanted = {out / kind / f"{name}.png" for each in names.values() for name in each for kind in ("hazy", "trans")}
-    for path in (out / "light.csv", *(out / "clear" / f"{record.name}.png" for record in records), *sorted(wanted)):
-        refuse_existing(path, request.overwrite)
-    for path in _spare_copies(out, wanted, {record.name for record in records}):
-        path.unlink()
+    clear = [out / "clear" / f"{record.name}.png" for record in records]
 
     rows = []
-    for record in tqdm(records, unit="scene", disable=None):
-        rows += _write_scene(record, names[record], indoor if record.indoor else outdoor, request.seed, out)
-    write_table(out / "light.csv", rows)
+    with sole_writer(out):
+        spare = _spare_copies(out, wanted, {record.name for record in records})
+        check_outputs([out / "light.csv", *clear, *sorted(wanted), *spare], [request.scenes], request.overwrite)
+        for path in spare:
+            path.unlink()
+        for record in tqdm(records, unit="scene", disable=None):
+            rows += _write_scene(record, names[record], indoor if record.indoor else outdoor, request.seed, out)
+        write_table(out / "light.csv", rows, like=[request.scenes])
     return len(rows)
 
 
@@ -110,12 +113,14 @@ def _write_scene(
     clear, (distance, disparity) = to_stored(arrays["clear"], np.uint8), distances(arrays, atmosphere)
     values = Image.fromarray(to_unit(distance[..., 0]))
     depth = np.asarray(values.resize(clear.shape[1::-1], Image.Resampling.BILINEAR))[..., None]
-    write_photo(out / "clear" / f"{record.name}.png", Photo(clear))
+    write_photo(out / "clear" / f"{record.name}.png", Photo(clear), like=record.files)
     rows = []
     for name in names:
         rng = np.random.default_rng([seed, zlib.crc32(name.encode(errors="surrogateescape"))])
         example = add_weather(to_unit(clear), depth, float(arrays["metres"]), atmosphere, rng, disparity)
-        write_photo(out / "hazy" / f"{name}.png", Photo(to_stored(example["hazy"], np.uint8)))
-        write_photo(out / "trans" / f"{name}.png", Photo(to_stored(example["transmission"], np.uint16)))
+        hazy = to_stored(example["hazy"], np.uint8)
+        transmission = to_stored(example["transmission"], np.uint16)
+        write_photo(out / "hazy" / f"{name}.png", Photo(hazy), like=record.files)
+        write_photo(out / "trans" / f"{name}.png", Photo(transmission), like=record.files)
         rows.append({"name": name, **dict(zip(("red", "green", "blue"), example["light"][0, 0].tolist(), strict=True))})
     return rows

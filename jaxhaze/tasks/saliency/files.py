@@ -1,6 +1,5 @@
 """A light field's files to a mask, and to pictures that explain it."""
 
-import os
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ from jaxhaze.data.stack_files import find_stack, read_stack
 from jaxhaze.errors import JaxhazeError
 from jaxhaze.inference import saliency_pictures
 from jaxhaze.inference.saliency_pictures import SaliencyResult
-from jaxhaze.media.files import PathName, refuse_existing, refuse_inputs
+from jaxhaze.media.files import PathName, check_outputs
 from jaxhaze.media.formats import ENDINGS, FORMATS
 from jaxhaze.media.image import read_rgb
 from jaxhaze.media.image_writer import write_photo
@@ -33,9 +32,11 @@ def saliency_files(
     model, picture = SaliencyModel.or_bundled(model), Path(image) if image else None
     pixels = read_rgb(picture) if picture else None
     paths = find_stack(Path(stack), picture)
-    _check_outputs(
-        [Path(path) for path in (output, overlay, attention) if path], [*paths, picture, model.source], overwrite
-    )
+    outputs = [Path(path) for path in (output, overlay, attention) if path]
+    check_outputs(outputs, [*paths, picture, model.source], overwrite)
+    for target in outputs:
+        if target.suffix.lower() not in FORMATS:
+            raise JaxhazeError(f"{target} must end in one of {ENDINGS}")
     slices = read_stack(paths)
     # Packed stacks are squashed to a square, whatever the image's shape.
     if pixels is not None and slices.shape[1] != slices.shape[2]:
@@ -48,15 +49,5 @@ def saliency_files(
     if attention:
         results[attention] = saliency_pictures.attention_plot(found, slices)
     for path, result in results.items():
-        write_photo(Path(path), Photo(result), FORMATS[Path(path).suffix.lower()])
+        write_photo(Path(path), Photo(result), FORMATS[Path(path).suffix.lower()], [*paths, picture], overwrite)
     return found
-
-
-def _check_outputs(outputs: list[Path], sources: list[Path | None], overwrite: bool) -> None:
-    if len({os.path.realpath(path) for path in outputs}) < len(outputs):
-        raise JaxhazeError("the mask, the overlay and the attention plot each need a name of their own")
-    refuse_inputs(outputs, sources)
-    for path in outputs:
-        if path.suffix.lower() not in FORMATS:
-            raise JaxhazeError(f"{path} must end in one of {ENDINGS}")
-        refuse_existing(path, overwrite)

@@ -12,7 +12,8 @@ from jaxhaze.data.camouflage import camouflage
 from jaxhaze.data.focus import BLUR, MAX_SLICES, SLICES, Flaws, render_stack
 from jaxhaze.data.records import Record
 from jaxhaze.errors import JaxhazeError, listing
-from jaxhaze.media.files import refuse_existing
+from jaxhaze.media.atomic import sole_writer
+from jaxhaze.media.files import check_outputs
 from jaxhaze.media.image_writer import write_photo
 from jaxhaze.media.photo import Photo
 from jaxhaze.media.pixels import to_stored
@@ -42,7 +43,7 @@ def write_stacks(records: Sequence[Record], request: Synthesis) -> int:
     if camouflaged := request.recipe == "camouflage":
         _require_objects(records)
     rendering = parse(Rendering, {**RECIPES.get(request.recipe or "", {}), **request.settings})
-    out, overwrite = request.output, request.overwrite
+    out = request.output
 
     def place(record: Record, folder: str, ending: str = "") -> Path:
         group, _, stem = record.name.rpartition("/")
@@ -56,18 +57,23 @@ def write_stacks(records: Sequence[Record], request: Synthesis) -> int:
         slices = [slice_path(record, index) for index in range(rendering.slices)]
         return [*slices, *(place(record, folder) for folder in folders)]
 
-    for record in records:
-        for path in paths(record):
-            refuse_existing(path, overwrite)
-        if (spare := slice_path(record, rendering.slices)).exists():
-            raise JaxhazeError(f"{spare} is from a longer stack, and would become part of this one; use a new folder")
-    for record in tqdm(records, unit="scene", disable=None):
+    def write_scene(record: Record) -> None:
         rng = np.random.default_rng([request.seed, zlib.crc32(record.name.encode(errors="surrogateescape"))])
         arrays = camouflage(record.read(), _CAMOUFLAGE_SIZE, rng) if camouflaged else record.read()
         stack = render_stack(arrays["image"], arrays["depth"], rendering.slices, rendering.blur, rendering, rng)
         pictures = [*stack, *(to_stored(arrays[name], np.uint8) for name in ("image", *record.labels))]
         for path, picture in zip(paths(record), pictures, strict=True):
-            write_photo(path, Photo(picture))
+            write_photo(path, Photo(picture), like=record.files)
+
+    with sole_writer(out):
+        check_outputs([path for record in records for path in paths(record)], [request.scenes], request.overwrite)
+        for record in records:
+            if (spare := slice_path(record, rendering.slices)).exists():
+                raise JaxhazeError(
+                    f"{spare} is from a longer stack, and would become part of this one; use a new folder"
+                )
+        for record in tqdm(records, unit="scene", disable=None):
+            write_scene(record)
     return len(records)
 
 
