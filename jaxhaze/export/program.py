@@ -36,6 +36,15 @@ class Program:
         return cls(lambda image: model.apply(image), inputs, "dehazed")
 
 
+def shrunk_trial_size(model: Model | SaliencyModel) -> tuple[int, int]:
+    """Returns a size that the model has to shrink, by a different and uneven factor on each side."""
+    if isinstance(model, SaliencyModel):
+        height = width = model.module.size
+    else:
+        height, width = model.network.working_shape(100, 100)
+    return height * 3 // 2 + 11, width * 5 // 2 + 5
+
+
 def trial(model: Model | SaliencyModel, height: int, width: int) -> tuple[list[np.ndarray], np.ndarray]:
     """Inputs for the program, and what the model itself makes of them."""
     squares = np.random.default_rng(0).random((height // 6 + 1, width // 6 + 1, 3)).repeat(6, 0).repeat(6, 1)

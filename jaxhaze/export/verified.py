@@ -12,7 +12,7 @@ import numpy as np
 from jaxhaze import models
 from jaxhaze.errors import JaxhazeError, describe_users
 from jaxhaze.export import FORMATS, huggingface
-from jaxhaze.export.program import Program, trial
+from jaxhaze.export.program import Program, shrunk_trial_size, trial
 from jaxhaze.inference.model import Model
 from jaxhaze.loading import load
 from jaxhaze.media.atomic import atomically
@@ -56,7 +56,9 @@ def export_model(
     _check(path, format, size, overwrite)
     writer = None if format in ("safetensors", "huggingface") else _writer(format)
     with atomically(path) as partial, jax.default_matmul_precision("highest"):
-        sizes = _TRIAL_SIZES[:1] if not writer or models.is_built_in(model.network) else _TRIAL_SIZES
+        sizes = list(_TRIAL_SIZES[:1] if not writer or models.is_built_in(model.network) else _TRIAL_SIZES)
+        if writer:
+            sizes.append(shrunk_trial_size(model))
         trials = [trial(model, *sides) for sides in ([size] if size else sizes)]
         if writer:
             with _explained(format, size):
