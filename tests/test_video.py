@@ -347,3 +347,78 @@ def test_an_excerpt_shows_the_subtitle_that_was_showing(through, still, ffmpeg):
     Path("a.srt").write_text("1\n00:00:00,100 --> 00:00:00,900\nFog\n")
     ffmpeg("-i", still("a.mkv", seconds=1), "-i", "a.srt", "-c", "copy", "b.mkv")
     assert b"00:00:00,000 --> 00:00:00,200\nFog" in ffmpeg("-i", through("b.mkv", start=0.4, end=0.6), "-f", "srt", "-")
+
+
+@pytest.mark.parametrize(
+    ("codec", "suffix"),
+    [
+        *((codec, "mkv") for codec in ENCODERS if codec != "dnxhd"),
+        *((codec, "mov") for codec in ("prores", "dnxhd", "mpeg4")),
+        *((codec, "avi") for codec in ("mpeg4", "ffv1", "mjpeg")),
+        ("mpeg4", "mp4"),
+        ("mpeg2video", "ts"),
+    ],
+)
+def test_range_and_matrix_are_true_in_every_codec(through, ffmpeg, first_frame, codec, suffix):
+    colours = np.array([(8, 8, 8), (248, 248, 248), (220, 30, 30), (30, 220, 30)], np.uint8)
+    Image.fromarray(np.tile(colours.repeat(64, 0), (128, 1, 1))).save("bars.png")
+    # BT.601 for the one codec that is always BT.709, and BT.709 for the rest.
+    matrix = "smpte170m" if codec == "dnxhd" else "bt709"
+    full = f"scale=out_color_matrix={matrix}:out_range=pc,format=yuv420p"
+    tags = ("-color_range", "pc", "-colorspace", matrix)
+    ffmpeg("-loop", 1, "-i", "bars.png", "-t", 0.2, "-vf", full, *tags, "-crf", 1, "a.mp4")
+    result = first_frame(through("a.mp4", f"b.{suffix}", codec=codec, strength=0))
+    assert np.abs(result[64, 32::64].astype(int) - colours).max() <= 5
+
+
+def test_full_range_survives_ten_bits(through, still, first_frame):
+    source = still("a.mkv", "-vf", "scale=out_range=pc,format=yuv420p10le", "-color_range", "pc", "-c:v", "ffv1")
+    assert psnr(first_frame(through(source, strength=0)), first_frame(source)) > 38
+
+
+def test_rgb_hdr_keeps_its_tags_as_prores(through, still, ffprobe):
+    tags = ("-color_primaries", "bt2020", "-color_trc", "smpte2084")
+    source = still("a.mkv", "-c:v", "ffv1", "-pix_fmt", "gbrp10le", *tags, seconds=0.04)
+    (frame,) = ffprobe(through(source, "b.mov", codec="prores"))["frames"]
+    assert [frame[f"color_{tag}"] for tag in ("primaries", "transfer", "space")] == ["bt2020", "smpte2084", "bt2020nc"]
+
+
+@pytest.mark.parametrize(
+    ("siting", "codec", "kept", "moved"),
+    [
+        *((siting, "h264", siting, 0) for siting in ("left", "center", "topleft")),
+        ("left", "hevc", "left", 0),
+        ("left", "mjpeg", "center", -0.25),
+        ("center", "mpeg2video", "left", 0.25),
+    ],
+)
+def test_chroma_stays_in_place(through, ffmpeg, ffprobe, siting, codec, kept, moved):
+    """`moved` is in chroma samples, and makes up for the codec's own siting."""
+
+    def centre(path):
+        planes = np.frombuffer(ffmpeg("-i", path, "-f", "rawvideo", "-"), np.uint8)
+        blue = planes[64 * 64 :][: 32 * 32].reshape(32, 32)[8:21, 8:21] - 128.0
+        return np.array([blue.sum(axis) @ np.arange(13) for axis in (0, 1)]) / blue.sum()
+
+    spot = "color=s=64x64:d=0.04,geq=lum=128:cb='128+50*between(X,12,16)*between(Y,12,16)':cr=128"
+    ffmpeg("-f", "lavfi", "-i", spot, "-chroma_sample_location", siting, "-crf", 1, "a.mkv")
+    result = through("a.mkv", codec=codec, strength=0, quality=100)
+    assert ffprobe(result)["frames"][0]["chroma_location"] == kept
+    assert centre(result) - centre("a.mkv") == pytest.approx([moved, 0], abs=0.06)
+
+
+@pytest.mark.parametrize("start", [12, 30, 45])
+def test_an_excerpt_of_mpeg_ts_may_start_long_after_a_key_frame(through, ffmpeg, ffprobe, first_frame, start):
+    ramp = "color=s=64x48:r=2:d=52,geq=lum=20+2*N:cb=128:cr=128"
+    ffmpeg("-f", "lavfi", "-i", ramp, "-c:v", "libx264", "-g", 32, "-sc_threshold", 0, "a.ts")
+    result = through("a.ts", start=start, end=start + 6, strength=0)
+    assert len(frame_times(ffprobe(result))) == 12
+    assert first_frame(result).mean() == pytest.approx((4 + 4 * start) * 255 / 219, abs=2)
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.avi"])
+@pytest.mark.parametrize("excerpt", [("--start", 2), ("--end", 7), ("--start", 2, "--end", 7)])
+def test_a_range_of_time_does_not_hide_that_a_video_is_cut_short(refused, ffmpeg, name, excerpt):
+    ffmpeg("-f", "lavfi", "-i", "testsrc2=s=64x64:r=1:d=8,noise=alls=30:allf=t", "-c:v", "mjpeg", name)
+    Path(name).write_bytes(Path(name).read_bytes()[: Path(name).stat().st_size * 2 // 3])
+    assert "cut short" in refused("dehaze", name, "-o", "b.mkv", *excerpt)

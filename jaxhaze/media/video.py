@@ -16,14 +16,12 @@ from jaxhaze.errors import JaxhazeError
 from jaxhaze.media import video_streams as streams
 from jaxhaze.media.colour import Encoding
 from jaxhaze.media.photo import Unsupported
-from jaxhaze.media.video_encoder import COLOUR_TAGS, add_encoder, is_deep
+from jaxhaze.media.video_encoder import BT709, COLOUR_TAGS, UNSPECIFIED, add_encoder, chroma_siting, is_deep
 from jaxhaze.media.video_options import VideoOptions
 from jaxhaze.media.video_reader import checked_video, frames_and_packets
 
 # FFmpeg's fast conversion truncates, which darkens every frame by a level or two.
 _ROUNDED = Interpolation.BILINEAR | Interpolation.ACCURATE_RND
-
-_UNSPECIFIED, _BT709 = 2, 1
 
 
 class Frame(NamedTuple):
@@ -105,14 +103,22 @@ def _changed(frame: Any, change: Callable[[Frame], Pixels], seconds: float, wrap
     """The frame's new RGB, turned as it is stored."""
     # Eight bits are rounded only with full chroma, which FFmpeg gets wrong for sixteen.
     decoding = _ROUNDED if is_deep(frame) else _ROUNDED | Interpolation.FULL_CHR_H_INT
-    rgb = frame.reformat(format=_rgb_layout(frame), src_colorspace=_matrix(frame), interpolation=decoding).to_ndarray()
+    frame.chroma_location = chroma_siting(frame)
+    rgb = frame.reformat(
+        format=_rgb_layout(frame),
+        src_colorspace=_matrix(frame),
+        src_color_range=frame.color_range,
+        interpolation=decoding,
+    ).to_ndarray()
     quarters, encoding = round(frame.rotation / 90), Encoding.from_cicp(frame.color_primaries, frame.color_trc)
     return np.rot90(change(Frame(np.rot90(rgb, quarters), seconds, encoding, wraps_around)), -quarters)
 
 
 def _coded(pixels: Pixels, original: Any, encoder: Any) -> Any:
     rgb = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), _rgb_layout(original))
-    rgb.colorspace = _BT709 if original.format.is_rgb or _matrix(original) else original.colorspace
+    # The conversion takes these two from the frame that it is given.
+    rgb.colorspace = BT709 if _matrix(encoder) else encoder.colorspace
+    rgb.chroma_location = encoder.chroma_sample_location
     frame: Any = rgb.reformat(
         encoder.width, encoder.height, encoder.pix_fmt, interpolation=_ROUNDED, dst_color_range=encoder.color_range
     )
@@ -137,7 +143,7 @@ def _copied_into(original: Any, frame: Any) -> Any:
 def _matrix(frame: Any) -> Colorspace | None:
     """Players take HD video without tags for BT.709, where FFmpeg would take BT.601."""
     is_hd = max(frame.width, frame.height) >= 1280 or min(frame.width, frame.height) > 576
-    return Colorspace.ITU709 if frame.colorspace == _UNSPECIFIED and is_hd else None
+    return Colorspace.ITU709 if frame.colorspace == UNSPECIFIED and is_hd else None
 
 
 def _rgb_layout(frame: Any) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 import av
 import numpy as np
 from av.codec.context import Flags
+from av.video.reformatter import ChromaLocation, ColorRange
 
 from jaxhaze.media.photo import Unsupported
 from jaxhaze.media.video_options import ENCODERS, VideoOptions
@@ -25,7 +26,9 @@ _SPEEDS = {
 }
 _PRORES_PROFILES = ("Proxy", "LT", "Standard", "HQ", "4444", "XQ")
 COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
-_UNKNOWN_LEVEL, _FULL_RANGE = -99, 2
+_UNKNOWN_LEVEL = -99
+# The codes of ITU-T H.273 for matrices. BT.2020's primaries have the same code as its matrix.
+BT709, UNSPECIFIED, _BT601, _BT2020 = 1, 2, 5, 9
 _IN_MPEG_TS = ("h264", "hevc", "mpeg2video", "mpeg4")
 _WITHOUT_FIELDS = ("hevc", "av1", "vp9", "vp8")
 
@@ -68,13 +71,12 @@ def add_encoder(
     stream.time_base = context.time_base = 1 / rate if codec.startswith("mpeg") else video.time_base
     if video.sample_aspect_ratio:
         context.sample_aspect_ratio = video.sample_aspect_ratio
-    if frame.format.is_rgb and not context.format.is_rgb:
-        context.colorspace = 1  # BT.709
-    else:
-        for tag in COLOUR_TAGS:
-            setattr(context, tag, getattr(frame, tag))
-    if codec == "mjpeg":
-        context.color_range = _FULL_RANGE
+    for tag in COLOUR_TAGS:
+        setattr(context, tag, getattr(frame, tag))
+    if not context.format.is_rgb:
+        context.colorspace = _output_matrix(codec, writer.format.name, frame)
+        context.color_range = _output_range(codec, writer.format.name, frame)
+        context.chroma_sample_location = _output_siting(codec, source.codec.canonical_name, frame)
     context.field_order = source.field_order
     if frame.interlaced_frame:
         context.flags |= Flags.interlaced_dct | Flags.interlaced_me if codec != "mjpeg" else 0
@@ -92,6 +94,45 @@ def add_encoder(
         picture = f"{shape[1]}×{shape[0]} in {context.pix_fmt} at {float(rate):g} frames a second"
         raise Unsupported(f"cannot become {codec}, which does not take {picture}; choose another --codec") from None
     return stream, _lost(codec, frame, context, is_twin)
+
+
+def chroma_siting(frame: Any) -> int:
+    """Returns where a frame's chroma samples lie. Video that does not say has them on the left, as MPEG does."""
+    return frame.chroma_location or ChromaLocation.LEFT
+
+
+def _output_matrix(codec: str, container: str, frame: Any) -> int:
+    """Returns the source's matrix if the result can state it, and otherwise the one that players will assume."""
+    if codec in ("mjpeg", "vp8"):
+        return _BT601
+    if codec == "dnxhd":
+        return BT709
+    # These two leave it to the container. AVI and MPEG-TS have no colour tags, and MP4 has all three or none.
+    is_complete = UNSPECIFIED not in (frame.color_primaries, frame.color_trc)
+    has_tags = container == "matroska" or (is_complete and container not in ("avi", "mpegts"))
+    if codec in ("mpeg4", "ffv1") and not has_tags:
+        return UNSPECIFIED
+    if frame.format.is_rgb:
+        return _BT2020 if frame.color_primaries == _BT2020 else BT709
+    return frame.colorspace
+
+
+def _output_range(codec: str, container: str, frame: Any) -> int:
+    """Returns the source's range if the result can state it. Players take all else for limited, except JPEG."""
+    if codec == "mjpeg":
+        return ColorRange.JPEG
+    can_state = codec in ("h264", "hevc", "av1", "vp9") or (codec == "ffv1" and container == "matroska")
+    if frame.format.is_rgb or (frame.color_range == ColorRange.JPEG and not can_state):
+        return ColorRange.MPEG
+    return frame.color_range
+
+
+def _output_siting(codec: str, source_codec: str, frame: Any) -> int:
+    if codec == "mjpeg":
+        return ChromaLocation.CENTER
+    if codec in ("h264", "hevc", source_codec):
+        return chroma_siting(frame)
+    return ChromaLocation.LEFT
 
 
 def _lost(codec: str, frame: Any, context: Any, is_twin: bool) -> list[str]:

@@ -22,7 +22,7 @@ def checked_video(reader: Any, source: Path, options: VideoOptions) -> Any:
     decoder = video.codec_context
     if decoder.width * decoder.height > MAX_FRAME_PIXELS:
         raise Unsupported(f"is {decoder.width}×{decoder.height}; the limit is {MAX_FRAME_PIXELS // 10**6} megapixels")
-    if "matroska" in reader.format.name and not options.is_excerpt and _ends_early(source):
+    if "matroska" in reader.format.name and _ends_early(source):
         raise Unsupported("is cut short")
     return video
 
@@ -31,9 +31,12 @@ def frames_and_packets(reader: Any, video: Any, options: VideoOptions) -> Iterat
     """The video's frames and the other streams' packets. An excerpt's times count from its start."""
     origin, container = (reader.start_time or 0) / av.time_base, reader.format.name
     start, end = origin + options.start, origin + (options.end or math.inf)
-    # Well before, for a subtitle that is showing already, and because MPEG-TS lands between key frames.
-    if options.start > 10:
-        reader.seek(round((start - 10) * av.time_base))
+    seek_to = start - 10  # well before, for a subtitle that is showing already
+    if container == "mpegts" and seek_to > origin:  # it has no index, so a seek does not go back to a key frame
+        seek_to = _last_key_frame(Path(reader.name), video.index, start) - 10
+    if seek_to > origin:
+        reader.seek(round(seek_to * av.time_base))
+    needs_key_frame = seek_to > origin
     decoder, reached, delay = _decoder(video, container), 0.0, None
     for packet in reader.demux():
         # Where MPEG-TS files were joined, whole packets are flagged too, so there the decoder is the judge.
@@ -41,6 +44,10 @@ def frames_and_packets(reader: Any, video: Any, options: VideoOptions) -> Iterat
             raise Unsupported("is damaged or cut short")
         if packet.size and (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
             reached = max(reached, float((stamp + (packet.duration or 0)) * packet.time_base))
+        if packet.stream is video and needs_key_frame:
+            if not packet.is_keyframe:
+                continue
+            needs_key_frame = False
         for item in decoder.decode(packet) if packet.stream is video else [packet] * bool(packet.size):
             if packet.stream is video and container == "avi":  # it has only the order of decoding
                 delay = (item.dts or 0) * (options.start <= 10) if delay is None else delay
@@ -53,8 +60,20 @@ def frames_and_packets(reader: Any, video: Any, options: VideoOptions) -> Iterat
                 yield item
     # Some containers end without complaint wherever the file does. An AVI's duration shrinks with it.
     promised = float(video.frames * video.time_base) if container == "avi" else (reader.duration or 0) / av.time_base
-    if not options.is_excerpt and reached < promised * (1 if container == "avi" else 0.95) - 0.2:
+    if reached < promised * (1 if container == "avi" else 0.95) - 0.2:
         raise Unsupported(f"is cut short: it ends at {reached:.1f} s of {promised:.1f} s")
+
+
+def _last_key_frame(path: Path, stream: int, time: float) -> float:
+    """Returns the time of the last key frame up to `time`. It decodes nothing."""
+    found = 0.0
+    with opened(path) as reader:
+        for packet in reader.demux(stream):
+            if packet.is_keyframe and packet.pts is not None:
+                if packet.pts * packet.time_base > time:
+                    break
+                found = float(packet.pts * packet.time_base)
+    return found
 
 
 def _decoder(video: Any, container: str) -> Any:
