@@ -2,13 +2,16 @@ import importlib.util
 import sys
 from pathlib import Path
 
+import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import TINY, TINY_SALIENCY, largest_difference, python_blocks, random_weights
 
 import jaxhaze
 from jaxhaze.export import stablehlo
+from jaxhaze.export.program import Program
 from jaxhaze.weights.file import write_weights
 
 needs_tensorflow = pytest.mark.skipif(not importlib.util.find_spec("tensorflow"), reason="needs the tensorflow extra")
@@ -93,3 +96,47 @@ def test_a_wrong_export_is_not_kept(tmp_path, monkeypatch):
     with pytest.raises(jaxhaze.JaxhazeError, match="differs from the model"):
         jaxhaze.export_model(jaxhaze.load("dark_channel", size=32), tmp_path / "model.bin", "stablehlo")
     assert not list(Path(tmp_path).iterdir())
+
+
+def test_an_export_that_shrinks_wrongly_is_not_kept(tmp_path, monkeypatch):
+    model = jaxhaze.load("dark_channel", size=128)
+    monkeypatch.setattr(stablehlo, "write", lambda program, path: path.touch())
+    monkeypatch.setattr(stablehlo, "reload", lambda _: lambda x: model.dehaze(x) + (min(x.shape[1:3]) > 128))
+    with pytest.raises(jaxhaze.JaxhazeError, match="differs from the model"):
+        jaxhaze.export_model(model, tmp_path / "model.bin", "stablehlo")
+
+
+def through_onnx(function, path, *arrays):
+    from jaxhaze.export import onnx  # not every environment that runs this file has the extra
+
+    inputs = {f"x{i}": jax.ShapeDtypeStruct(x.shape, x.dtype) for i, x in enumerate(arrays)}
+    onnx.write(Program(function, inputs, "y"), path)
+    return onnx.reload(path)(*arrays)
+
+
+INDEXING = {
+    "dynamic slice": lambda x, i: jax.lax.dynamic_slice(x, (i[0], i[1]), (3, 2)),
+    "one row": lambda x, i: x[i[0]],
+    "rows": lambda x, i: x[i],
+    "points": lambda x, i: x[i, i[::-1]],
+    "take": lambda x, i: jnp.take(x, i, axis=1),
+    "take one": lambda x, i: jnp.take(x, i[0], axis=1, fill_value=7),
+    "clip": lambda x, i: jnp.take(x, i, axis=0, mode="clip"),
+    "fill": lambda x, i: x.at[i, i[::-1]].get(mode="fill", fill_value=-1),
+    "part of a row": lambda x, i: x.at[i[0], :3].get(mode="fill", fill_value=-1),
+}
+
+
+@pytest.mark.parametrize("name", INDEXING)
+def test_onnx_indexes_past_an_end_as_jax_does(name, tmp_path):
+    table = np.arange(30, dtype=np.float32).reshape(5, 6)
+    for indices in np.array([(1, 2), (4, 5), (9, 1), (-1, -20), (-20, 7)], np.int32):
+        exported = through_onnx(INDEXING[name], tmp_path / "a.onnx", table, indices)
+        np.testing.assert_array_equal(exported, jax.jit(INDEXING[name])(table, indices))
+
+
+def test_onnx_takes_remat(tmp_path):
+    layer, x = nn.remat(nn.Conv)(2, (3, 3)), np.random.default_rng(0).random((1, 5, 6, 3), np.float32)
+    variables = layer.init(jax.random.key(0), x)
+    exported = through_onnx(lambda x: layer.apply(variables, x), tmp_path / "a.onnx", x)
+    np.testing.assert_allclose(exported, layer.apply(variables, x), atol=1e-5)

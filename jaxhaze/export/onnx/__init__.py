@@ -56,6 +56,8 @@ def _translate(graph: Graph, closed: Any, arguments: Sequence[Value]) -> list[Va
     for equation in jaxpr.eqns:
         operands, primitive = list(map(read, equation.invars)), equation.primitive.name
         if inner := equation.params.get("call_jaxpr") or equation.params.get("jaxpr"):
+            if not hasattr(inner, "consts"):  # remat's takes its constants as operands
+                inner = core.ClosedJaxpr(inner, ())
             results = [value.name for value in _translate(graph, inner, operands)]
         elif len(equation.outvars) == 1 and (empty := equation.outvars[0].aval).size == 0:
             results = [graph.cast(graph.node("ConstantOfShape", graph.integers(empty.shape)), empty.dtype)]

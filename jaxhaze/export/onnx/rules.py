@@ -9,6 +9,7 @@ import string
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxhaze.errors import JaxhazeError
@@ -58,28 +59,51 @@ def _slice(g: Graph, out: Any, x: Value, start_indices: Any, limit_indices: Any,
 
 def _dynamic_slice(g: Graph, out: Any, x: Value, *starts: Value, **_: Any) -> str:
     start = g.node("Concat", *(g.node("Unsqueeze", g.cast(i, np.int64), g.integers([0])) for i in starts), axis=0)
+    start = _clamped(g, start, [side - size for side, size in zip(x.shape, out.shape, strict=True)])
     return g.node("Slice", x, start, g.node("Add", start, g.integers(out.shape)))
 
 
-def _gather(g: Graph, out: Any, x: Value, start: Value, dimension_numbers: Any, slice_sizes: Any, **_: Any) -> str:
-    """A plain slice of an array whose size is symbolic, or indexing some axes by arrays and keeping the rest whole."""
-    axes, first = list(dimension_numbers.start_index_map), g.cast(start, np.int64)
-    if len(start.shape) == 1:
-        piece = g.node(
-            "Slice", x, first, g.node("Add", first, g.integers(slice_sizes[i] for i in axes)), g.integers(axes)
-        )
-        return g.node("Reshape", piece, g.integers(out.shape))
+def _clamped(g: Graph, start: str, last: Sequence[Any]) -> str:
+    """Moves a slice that would pass an end back inside, as XLA does."""
+    return g.node("Min", g.node("Max", start, g.integers([0])), g.integers(last))
+
+
+def _gather(
+    g: Graph,
+    out: Any,
+    x: Value,
+    start: Value,
+    dimension_numbers: Any,
+    slice_sizes: Any,
+    mode: jax.lax.GatherScatterMode,
+    fill_value: Any,
+    **_: Any,
+) -> str:
+    """Takes one slice, or indexes some axes by arrays and keeps the rest whole."""
+    axes = list(dimension_numbers.start_index_map)
+    kept = list(dimension_numbers.offset_dims)
     rest = [axis for axis in range(len(x.shape)) if axis not in axes]
-    is_indexing = (
-        sorted(axes) == list(dimension_numbers.collapsed_slice_dims) and not dimension_numbers.operand_batching_dims
-    )
-    _require(is_indexing and all(slice_sizes[i] == x.shape[i] for i in rest), "this kind of indexing by an array")
-    inside = g.node("Min", g.node("Max", first, g.integers([0])), g.integers(x.shape[i] - 1 for i in axes))
-    picked, kept = (
-        g.node("GatherND", g.node("Transpose", x, perm=axes + rest), inside),
-        list(dimension_numbers.offset_dims),
-    )
-    return g.node("Transpose", picked, perm=np.argsort([i for i in range(out.ndim) if i not in kept] + kept).tolist())
+    wanted = g.cast(start, np.int64)
+    first = _clamped(g, wanted, [x.shape[axis] - slice_sizes[axis] for axis in axes])
+    if len(start.shape) == 1:
+        order = axes + rest
+        first_of_all = g.node("Pad", first, g.integers([0, len(rest)]))
+        last = g.node("Add", first_of_all, g.integers(slice_sizes[axis] for axis in order))
+        result = g.node("Reshape", g.node("Slice", x, first_of_all, last, g.integers(order)), g.integers(out.shape))
+    else:
+        is_indexing = (
+            sorted(axes) == list(dimension_numbers.collapsed_slice_dims) and not dimension_numbers.operand_batching_dims
+        )
+        _require(is_indexing and all(slice_sizes[i] == x.shape[i] for i in rest), "this kind of indexing by an array")
+        picked = g.node("GatherND", g.node("Transpose", x, perm=axes + rest), first)
+        indexed = [axis for axis in range(out.ndim) if axis not in kept]
+        result = g.node("Transpose", picked, perm=np.argsort(indexed + kept).tolist())
+    if mode != jax.lax.GatherScatterMode.FILL_OR_DROP:
+        return result
+    inside = _any(True, g, out, Value(g.node("Equal", first, wanted), start.shape, bool), [len(start.shape) - 1])
+    if kept:
+        inside = g.node("Unsqueeze", inside, g.integers(kept))
+    return _select(g, out, inside, g.constant(np.array(fill_value, out.dtype)), result)
 
 
 def _reverse(g: Graph, out: Any, x: Value, dimensions: Sequence[int]) -> str:
@@ -106,7 +130,7 @@ def _spread(g: Graph, x: Value, strides: Sequence[int], *fill: Value) -> Value:
     return x
 
 
-def _select(g: Graph, out: Any, condition: Value, otherwise: Value, then: Value) -> str:
+def _select(g: Graph, out: Any, condition: Value | str, otherwise: Value | str, then: Value | str) -> str:
     if out.dtype != bool:
         return g.node("Where", condition, then, otherwise)
     return g.node("Or", g.node("And", condition, then), g.node("And", g.node("Not", condition), otherwise))
