@@ -1,5 +1,6 @@
 """Files written by Pillow, OpenCV and tifffile go through the command, and are read back by them."""
 
+import io
 import struct
 import sys
 import zlib
@@ -265,9 +266,12 @@ def test_raw_develops_to_the_whole_picture_in_16_bits(through, name):
     assert (path.name, result.shape, result.dtype) == ("a.tif", (192, 288, 3), np.uint16) and result.std() > 3000
 
 
-@pytest.mark.parametrize(("name", "module", "extra"), [("a.dng", "rawpy", "raw"), ("a.exr", "OpenEXR", "exr")])
+@pytest.mark.parametrize(
+    ("name", "module", "extra"),
+    [("a.dng", "rawpy", "raw"), ("a.exr", "OpenEXR", "exr"), ("a.heic", "pillow_heif", "heic")],
+)
 def test_a_missing_extra_is_answered_with_its_install_command(refused, monkeypatch, name, module, extra):
-    Path(name).write_bytes(b"v/1\x01" if extra == "exr" else b"II*\0")
+    Path(name).write_bytes({"raw": b"II*\0", "exr": b"v/1\x01", "heic": b"\0\0\0\x18ftypheic"}[extra])
     monkeypatch.setitem(sys.modules, module, None)
     monkeypatch.delitem(sys.modules, f"jaxhaze.media.formats.{extra}", raising=False)
     assert f'pip install ".[{extra}]"' in refused("dehaze", name, "-o", "b.tif")
@@ -301,3 +305,49 @@ def huge(suffix):
 @pytest.mark.parametrize("suffix", ["jpg", "tif", "heic", "avif", "jxl", "exr", "dng"])
 def test_the_limit_holds_in_every_format(refused, suffix):
     assert "500 megapixels" in refused("dehaze", huge(suffix), "-o", "b.png")
+
+
+def test_a_phones_200_megapixels_are_read(tmp_path):
+    Image.new("L", (16320, 12240), 90).save(path := tmp_path / "a.jpg")
+    assert read_size(path) == (12240, 16320)
+    pixels = read_photo(path).pixels
+    assert pixels.shape == (12240, 16320, 1) and pixels[-1, -1] == 90
+
+
+def test_a_jpeg_far_past_the_limit_is_not_called_damaged(refused):
+    old, new = (struct.pack(">BHHB", 8, side, side, 3) for side in (23_000, 65_000))
+    path = huge("jpg")
+    path.write_bytes(path.read_bytes().replace(old, new))
+    assert "500 megapixels" in refused("dehaze", path, "-o", "b.png")
+
+
+def test_a_tiff_with_the_old_kind_of_jpeg(through):
+    result = tifffile.imread(through(CASES / "old-jpeg.tif", strength=0))
+    with Image.open(io.BytesIO((CASES / "old-jpeg.tif").read_bytes()[16:])) as stream:  # a whole JPEG lies there
+        assert psnr(result, np.asarray(stream)) > 30
+
+
+@pytest.mark.parametrize(("bits", "chroma"), [(8, "420"), (10, "422"), (12, "444")])
+def test_avif_needs_no_extra_and_keeps_its_coding(through, exiftool, hazy, monkeypatch, bits, chroma):
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    for name in ("avif", "heif"):
+        monkeypatch.delitem(sys.modules, f"jaxhaze.media.formats.{name}", raising=False)
+    pixels = hazy[:48, :64].astype("u1" if bits == 8 else "u2") << (bits - 8)
+    coding = dict(bitspersample=bits, pixelformat=f"yuv{chroma}", primaries=12, transfer=13 if bits == 8 else 18)
+    Path("a.avif").write_bytes(imagecodecs.avif_encode(pixels, 90, speed=10, **coding))
+    before, after = exiftool("a.avif"), exiftool(through("a.avif"))
+    for tag in ("ImagePixelDepth", "ChromaFormat", "ColorPrimaries", "TransferCharacteristics"):
+        assert after[f"QuickTime:{tag}"] == before[f"QuickTime:{tag}"]
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_a_narrow_range_png_keeps_its_look(through, dtype):
+    step, white = 256 ** (np.dtype(dtype).itemsize - 1), np.iinfo(dtype).max
+    pixels = np.tile(np.array([16, 89, 235], dtype)[None, :, None] * step, (8, 1, 4))
+    encoded, codes = imagecodecs.png_encode(pixels), b"cICP\x01\x0d\0\0"
+    Path("a.png").write_bytes(encoded[:33] + struct.pack(">I8sI", 4, codes, zlib.crc32(codes)) + encoded[33:])
+    path = through("a.png", strength=0)
+    result = cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
+    assert b"cICP\x01\x0d\0\x01" in path.read_bytes()
+    assert result[0, :, 0].tolist() == [0, white // 3, white]
+    np.testing.assert_array_equal(result[..., 3], pixels[..., 3])

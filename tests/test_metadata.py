@@ -110,6 +110,7 @@ def test_text_that_is_not_ascii_and_a_position_survive_in_tiff(through, exiftool
         ("motion-photo.jpg", "webp", "the clip"),
         ("geotiff.tif", "png", "the map position; the extra bands"),
         ("keywords.tif", "png", "IPTC"),
+        ("gain-map.avif", "avif", "left out the gain map."),
         ("exif.jpg", "bmp", "EXIF; XMP"),
         ("adobe-rgb-dcf.jpg", "bmp", "converted to sRGB"),
     ],
@@ -204,3 +205,92 @@ def test_a_heic_motion_photos_clip_is_named_even_under_a_jpegs_name(through, haz
     pillow_heif.from_pillow(Image.fromarray(hazy[:64, :64])).save("a.jpg", xmp=packet)
     with Image.open(through("a.jpg", left_out="the clip")) as result:
         assert result.format == "JPEG" and b'MotionPhoto="0"' in result.info["xmp"]
+
+
+def test_a_heics_iptc_is_kept_or_named(through, exiftool, hazy):
+    iptc = dict(type="iptc", content_type="", data=b"\x1c\x02\x00\0\x02\0\x04\x1c\x02\x50\0\x05Owner")
+    pillow_heif.encode("RGB", (64, 64), hazy[:64, :64].tobytes(), "a.heic", metadata=[iptc])
+    assert exiftool(through("a.heic"))["IPTC:By-line"] == "Owner"
+    through("a.heic", format="heic", left_out="IPTC")
+
+
+def test_a_heics_other_pictures_are_named_but_not_its_tiles_thumbnail_or_alpha(through, hazy):
+    file = pillow_heif.from_pillow(Image.fromarray(np.dstack([hazy, hazy[..., 0]])[:128, :128]))
+    file.save("thumbnail.heic", thumbnails=[32])
+    through("thumbnail.heic", "a.png")
+    pillow_heif.from_pillow(Image.fromarray(hazy[:128, :128])).save("tiles.heic", tile_size=64)
+    assert b"grid" in Path("tiles.heic").read_bytes()
+    through("tiles.heic", "b.png")
+    file.add_from_pillow(Image.fromarray(hazy[:64, :64]))
+    file.save("two.heic")
+    through("two.heic", "c.png", left_out="the file's other pictures")
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        (b"urn:com:apple:photo:2020:aux:hdrgainmap", "the gain map"),
+        (b"urn:mpeg:mpegB:cicp:systems:auxiliary:depth", "the depth map"),
+        (b"urn:com:apple:photo:2019:aux:matte", "the mattes"),
+    ],
+)
+def test_an_auxiliary_picture_is_named(through, hazy, kind, name):
+    Image.fromarray(np.dstack([hazy, hazy[..., 0]])[:64, :64]).save("a.avif")
+    alpha = b"urn:mpeg:mpegB:cicp:systems:auxiliary:alpha"
+    Path("a.avif").write_bytes(Path("a.avif").read_bytes().replace(alpha, kind.ljust(len(alpha), b"\0")))
+    through("a.avif", left_out=name)
+
+
+# One box in each schema: 16×12 pixels, from (8, 6), in a picture of 80×48.
+REGIONS = (
+    "-XMP-mwg-rs:RegionInfo={AppliedToDimensions={W=80,H=48,Unit=pixel},"
+    "RegionList=[{Area={X=0.2,Y=0.25,W=0.2,H=0.25,Unit=normalized},Type=Face}]}",
+    "-XMP-MP:RegionInfoMP={Regions=[{Rectangle=0.1|, 0.125|, 0.2|, 0.25}]}",
+    "-XMP-iptcExt:ImageRegion=[{RegionBoundary={RbShape=rectangle,RbUnit=pixel,RbX=8,RbY=6,RbW=16,RbH=12}}]",
+    "-SubjectArea=16 12 16 12",
+)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "orientation", "style"),
+    [*(("jpg", n, "none") for n in range(1, 9)), ("jpg", 6, "shorthand"), ("tif", 7, "shorthand"), ("png", 8, "none")],
+)
+def test_regions_turn_with_the_picture(through, exiftool, suffix, orientation, style):
+    pixels = np.zeros((48, 80), np.uint8)
+    pixels[6:18, 8:24] = 255
+    Image.fromarray(pixels).save(name := f"a.{suffix}", **({"quality": 98} if suffix == "jpg" else {}))
+    exiftool(name, "-api", f"compact={style}", f"-Orientation#={orientation}", *REGIONS)
+    tags = exiftool(result := through(name, strength=0))
+    with Image.open(result) as image:
+        left, top, right, bottom = image.point(lambda level: level > 128).getbbox()
+        size = np.array(image.size * 2)
+    box = np.array([left, top, right - left, bottom - top])
+    centred = np.array([(left + right) / 2, (top + bottom) / 2, *box[2:]])
+    assert [tags[f"XMP-mwg-rs:RegionArea{key}"] for key in "XYWH"] == pytest.approx(centred / size)
+    assert [tags[f"XMP-mwg-rs:RegionAppliedToDimensions{key}"] for key in "WH"] == list(size[:2])
+    assert list(map(float, tags["XMP-MP:RegionRectangle"].split(","))) == pytest.approx(box / size)
+    assert [tags[f"XMP-iptcExt:ImageRegionBoundary{key}"] for key in "XYWH"] == list(box)
+    assert list(map(int, tags["ExifIFD:SubjectArea"].split())) == pytest.approx(centred, abs=1)
+
+
+def test_regions_stay_with_a_picture_that_stays_as_stored(through, exiftool):
+    shutil.copy(CASES / "ultra-hdr.jpg", "a.jpg")
+    before = exiftool("a.jpg", "-Orientation#=6", *REGIONS)
+    assert not differences(before, exiftool(through("a.jpg")))
+
+
+@pytest.mark.parametrize(("orientation", "quarters"), [(3, 2), (6, -1), (8, 1)])
+def test_bands_and_gaps_turn_with_the_picture(through, hazy, orientation, quarters):
+    bands = np.dstack([hazy, hazy[::-1, :, 0]])[:48, :80]
+    bands[:10, :20] = 0
+    tags = [(42113, "s", 0, "0", True), (274, "H", 1, orientation, True)]
+    tifffile.imwrite("a.tif", bands, photometric="rgb", extrasamples=[0], extratags=tags)
+    np.testing.assert_array_equal(tifffile.imread(through("a.tif", strength=0)), np.rot90(bands, quarters))
+
+
+def test_a_turned_map_stays_where_it_is_on_the_ground(through, exiftool):
+    shutil.copy(CASES / "geotiff.tif", "a.tif")
+    before = exiftool("a.tif", "-Orientation#=6")
+    result = through("a.tif", strength=0)
+    assert not differences(before, exiftool(result))
+    np.testing.assert_array_equal(tifffile.imread(result), tifffile.imread("a.tif"))

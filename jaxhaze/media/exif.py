@@ -4,7 +4,7 @@ import contextlib
 import io
 import logging
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import tifffile
@@ -15,6 +15,7 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 ORIENTATION, MAKER_NOTE, EXIF_IFD, GPS_IFD, INTEROP_IFD = 274, 37500, 34665, 34853, 40965
 POINTERS = (EXIF_IFD, GPS_IFD, INTEROP_IFD)
 _THUMBNAIL, _THUMBNAIL_LENGTH, _COLOUR_SPACE, _WIDTH, _HEIGHT = 513, 514, 40961, 40962, 40963
+_SUBJECT_AREA, _SUBJECT_LOCATION = 37396, 41492
 _ASCII, _SHORT, _LONG = 2, 3, 4
 
 #: The tags of a first directory that describe the picture, and not how it is stored.
@@ -64,8 +65,14 @@ def says_adobe_rgb(block: bytes | None) -> bool:
     return False
 
 
+def has_maker_notes(block: bytes) -> bool:
+    with contextlib.suppress(*_UNREADABLE), _opened(block) as file:
+        return MAKER_NOTE in directory(file, EXIF_IFD)
+    return False
+
+
 def as_srgb(block: bytes) -> bytes:
-    """Takes that mark back."""
+    """Removes the mark for Adobe RGB."""
     if not says_adobe_rgb(block):
         return block
     edited = bytearray(block.replace(b"R03\0", b"R98\0"))
@@ -105,6 +112,29 @@ def updated(block: bytes, new_orientation: int, shape: tuple[int, ...]) -> bytes
             (start,), (length,) = thumbnail[_THUMBNAIL].value, thumbnail[_THUMBNAIL_LENGTH].value
             if block.startswith(b"\xff\xd8", start):
                 edited[start : start + length] = bytes(length if start + length < len(block) else 0)
+    return bytes(edited)
+
+
+def transpose_subject(block: bytes) -> bytes:
+    """Swaps x and y in the place of the main subject."""
+    return _with_subject(block, lambda x, y, *size: (y, x, *reversed(size)))
+
+
+def mirror_subject(block: bytes, axis: str, length: int) -> bytes:
+    """Mirrors the place of the main subject along "x" or "y", which is `length` pixels long."""
+    if axis == "x":
+        return _with_subject(block, lambda x, y, *size: (max(0, length - 1 - x), y, *size))
+    return _with_subject(block, lambda x, y, *size: (x, max(0, length - 1 - y), *size))
+
+
+def _with_subject(block: bytes, move: Callable[..., tuple[int, ...]]) -> bytes:
+    edited = bytearray(block)
+    with contextlib.suppress(*_UNREADABLE), _opened(block) as file:
+        for code, tag in directory(file, EXIF_IFD).items():
+            if code in (_SUBJECT_AREA, _SUBJECT_LOCATION) and tag.dtype == _SHORT:
+                numbers = struct.Struct(f"{file.byteorder}{tag.count}H")
+                moved = numbers.pack(*move(*numbers.unpack_from(block, tag.valueoffset)))
+                edited[tag.valueoffset : tag.valueoffset + len(moved)] = moved
     return bytes(edited)
 
 

@@ -9,12 +9,13 @@ from pathlib import Path
 from types import ModuleType
 
 import numpy as np
+from PIL.Image import DecompressionBombError
 
 from jaxhaze.arrays import Pixels
 from jaxhaze.errors import DamagedFile, JaxhazeError
 from jaxhaze.media import exif, formats
 from jaxhaze.media.colour import ADOBE_RGB_PRIMARIES, SRGB, Encoding
-from jaxhaze.media.orientation import reoriented, upright
+from jaxhaze.media.orientation import upright, upright_metadata
 from jaxhaze.media.photo import LIMIT, MAX_PIXELS, Photo, Unsupported
 from jaxhaze.media.pixels import colour_and_alpha
 
@@ -25,8 +26,8 @@ def read_photo(path: Path) -> Photo:
         _checked_size(reader, path)
         photo: Photo = reader.read(path)
     pixels = upright(np.atleast_3d(photo.pixels), photo.orientation)
-    metadata, encoding = reoriented(photo.metadata, 1, pixels.shape), _encoding(photo)
-    return dataclasses.replace(photo, pixels=pixels, metadata=metadata, encoding=encoding, orientation=1)
+    metadata = upright_metadata(photo.metadata, pixels.shape)
+    return dataclasses.replace(photo, pixels=pixels, metadata=metadata, encoding=_encoding(photo), orientation=1)
 
 
 def read_rgb(path: Path) -> Pixels:
@@ -48,6 +49,8 @@ def _reader(path: Path) -> Iterator[ModuleType]:
         yield reader
     except Unsupported as error:
         raise JaxhazeError(f"{path} {error}") from None
+    except DecompressionBombError:
+        raise JaxhazeError(f"{path} is too large; the limit is {LIMIT}") from None
     except MemoryError:
         raise JaxhazeError(f"{path} does not fit in this machine's memory") from None
     except Exception as error:  # decoders meet bad bytes with errors of every type

@@ -83,8 +83,7 @@ def write(file: BinaryIO, photo: Photo, saving: Saving) -> list[str]:
     if saving.strip_metadata:
         native = Native(native.coding, [], b"", [], 1)
     if native.attached:  # a gain map lies as the picture was stored, so the picture must too
-        pixels = orientation.as_oriented(pixels, native.orientation)
-        metadata = orientation.reoriented(metadata, native.orientation, pixels.shape)
+        pixels, metadata = orientation.as_stored(pixels, metadata, native.orientation)
     coding = native.coding | (dict(quality=saving.quality, qtables=None) if saving.quality else {})
     pillow.from_pixels(pixels).save(stream := io.BytesIO(), "jpeg", dpi=metadata.dpi or (0, 0), **coding)
 

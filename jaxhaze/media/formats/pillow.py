@@ -6,7 +6,11 @@ import numpy as np
 from PIL import Image
 
 from jaxhaze.arrays import Pixels
-from jaxhaze.media.photo import Metadata
+from jaxhaze.media.photo import MAX_PIXELS, Metadata
+
+# Pillow refuses a phone's 200 megapixels, and has only this one setting for the whole process.
+if Image.MAX_IMAGE_PIXELS is not None:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 
 
 def metadata_of(image: Image.Image) -> Metadata:

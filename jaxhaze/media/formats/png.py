@@ -10,9 +10,11 @@ import imagecodecs
 import numpy as np
 from PIL import PngImagePlugin
 
+from jaxhaze.arrays import Pixels
 from jaxhaze.media import orientation
 from jaxhaze.media.colour import SRGB, Encoding
 from jaxhaze.media.photo import SEVERAL_FRAMES, Metadata, Photo, Saving, Unsupported
+from jaxhaze.media.pixels import colour_and_alpha, from_unit
 
 # libpng remarks on sound files, such as interlaced ones.
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
@@ -47,8 +49,11 @@ def read(path: Path) -> Photo:
         raise Unsupported(SEVERAL_FRAMES)
     chunks = [c for c in chunks if c[0] not in _NOT_CARRIED and not c[1].startswith(_KEYWORDS)]
     others = {kind for kind, _ in chunks} - {*_COLOUR, *_SHARED, b"pHYs", b"tIME"}
+    pixels = imagecodecs.png_decode(path.read_bytes())
+    if any(kind == b"cICP" and content[3] == 0 for kind, content in chunks):
+        pixels = _to_full_range(pixels)
     return Photo(
-        imagecodecs.png_decode(path.read_bytes()),
+        pixels,
         "png",
         metadata,
         _encoding(info),
@@ -106,6 +111,14 @@ def _parsed(path: Path) -> tuple[tuple[int, int], dict[Any, Any], Metadata, list
     cicp = (found[b"cICP"][0], found[b"cICP"][1]) if b"cICP" in found else None
     metadata = Metadata(block.removeprefix(b"Exif\0\0") or None, info.get("xmp"), None, icc, cicp, info.get("dpi"))
     return stream.im_size, info, metadata, chunks
+
+
+def _to_full_range(pixels: Pixels) -> Pixels:
+    """Stretches video's narrow range, in which black is 16 and white 235 at eight bits."""
+    step = 256 ** (pixels.itemsize - 1)
+    levels = from_unit((np.arange(256 * step) / step - 16) / 219, pixels.dtype)
+    colour, alpha = colour_and_alpha(np.atleast_3d(pixels))
+    return levels[colour] if alpha is None else np.dstack([levels[colour], alpha])
 
 
 def _encoding(info: dict[Any, Any]) -> Encoding:

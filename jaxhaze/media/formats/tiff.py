@@ -52,6 +52,8 @@ class Native(NamedTuple):
     nodata: tuple[float, Pixels] | None = None
     #: Whether the photo's alpha is the file's, and not only the gaps.
     has_alpha: bool = True
+    #: How the source's pixels were stored.
+    orientation: int = 1
 
 
 def size(path: Path) -> tuple[int, int]:
@@ -67,14 +69,14 @@ def read(path: Path) -> Photo:
         page, (metadata, lost) = _picture(file), metadata_of(file)
         handled = {*_STORAGE, *exif.DESCRIPTIVE, *exif.POINTERS, _XMP, _IPTC, _ICC, _LAYERS}
         tags = tuple(_true_after_editing(exif.entry(file, tag)) for tag in page.tags if tag.code not in handled)
-        native = Native(
-            file.byteorder, tags, page.compression, (page.tilelength, page.tilewidth) if page.is_tiled else None
-        )
+        tile = (page.tilelength, page.tilewidth) if page.is_tiled else None
+        turned = int(page.tags.valueof(exif.ORIENTATION, 1))
+        native = Native(file.byteorder, tags, page.compression, tile, orientation=turned)
         lost += ("Photoshop's layers",) * (_LAYERS in page.tags)
         lost += ("the mask",) * any(other.is_mask for other in file.pages if isinstance(other, tifffile.TiffPage))
         if _is_plain(page):
-            photo = _with_roles(page, Photo(_samples(page), "tiff", metadata, native=native, lost=lost))
-            photo = dataclasses.replace(photo, orientation=int(page.tags.valueof(exif.ORIENTATION, 1)))
+            samples = orientation.upright(_samples(page), turned)  # all of them, before they are split
+            photo = _with_roles(page, Photo(samples, "tiff", metadata, native=native, lost=lost))
         else:  # Pillow knows palettes, inks and the like, and turns them upright itself
             metadata = metadata._replace(icc=metadata.icc if (metadata.icc or b"")[16:19] == b"RGB" else None)
             photo = Photo(
@@ -99,6 +101,9 @@ def metadata_of(file: tifffile.TiffFile) -> tuple[Metadata, tuple[str, ...]]:
 def write(file: BinaryIO, photo: Photo, saving: Saving) -> list[str]:
     native, metadata = photo.native or Native(), photo.metadata
     samples, roles = _all_samples(photo.pixels, native)
+    if not saving.strip_metadata and any(tag.code in _GEO for tag in native.tags):
+        # A map's position is that of the pixels as they were stored.
+        samples, metadata = orientation.as_stored(samples, metadata, native.orientation)
     big = samples.nbytes > _CLASSIC_BYTES
     order, first = exif.first_entries(metadata.exif or b"")
     order = native.order or order
@@ -145,7 +150,9 @@ def _picture(file: tifffile.TiffFile) -> Any:
 
 
 def _is_plain(page: Any) -> bool:
-    decoded_to_rgb = page.photometric == _PHOTOMETRIC.YCBCR and page.compression in (6, 7)
+    if page.compression == tifffile.COMPRESSION.OJPEG:  # only libtiff finds its tables
+        return False
+    decoded_to_rgb = page.photometric == _PHOTOMETRIC.YCBCR and page.compression == tifffile.COMPRESSION.JPEG
     grey_or_rgb = page.photometric in (_PHOTOMETRIC.MINISBLACK, _PHOTOMETRIC.RGB) or decoded_to_rgb
     return grey_or_rgb and page.bitspersample != 1 and page.compression in tifffile.TIFF.DECOMPRESSORS
 
