@@ -1,8 +1,8 @@
-"""Image quality, one score per image. Inputs are in [0, 1]."""
+"""Image quality, one score per image. Images are floats in [0, 1] or unsigned integers, with the channels last."""
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,18 +23,49 @@ SSIM_WINDOW = 11
 LEAST_ERROR = 1e-10
 
 
-def psnr(a: Planes, b: Planes) -> Scores:
+def psnr(a: Any, b: Any) -> Array:
     """−10·log₁₀ of the mean squared error over all channels, in dB.
+
+    Like the other scores, it takes two batches or two single pictures, as floats in [0, 1] or unsigned integers.
 
     >>> psnr(jnp.zeros((1, 2, 2, 3)), jnp.full((1, 2, 2, 3), 0.1)).round().tolist()
     [20.0]
     """
-    return -10 * jnp.log10(jnp.maximum(jnp.square(a - b).mean((1, 2, 3)), LEAST_ERROR))
+    a, b, shape = _as_batches(a, b)
+    error = jnp.square(a - b).mean((1, 2, 3))
+    return -10 * jnp.log10(jnp.maximum(error, LEAST_ERROR)).reshape(shape)
 
 
-def ssim(a: Planes, b: Planes) -> Scores:
+def ssim(a: Any, b: Any) -> Array:
     """Structural similarity (Wang et al., 2004): an 11×11 Gaussian of σ 1.5, with no padding."""
-    return ssim_map(a, b).mean((1, 2, 3))
+    a, b, shape = _as_batches(a, b)
+    if min(a.shape[1:3]) < SSIM_WINDOW:
+        raise JaxhazeError(f"SSIM needs at least {SSIM_WINDOW} pixels a side, with the channels last")
+    return ssim_map(a, b).mean((1, 2, 3)).reshape(shape)
+
+
+def _as_batches(a: Any, b: Any) -> tuple[Array, Array, tuple[int, ...]]:
+    """Returns both as batches of floats, and the shape of their scores, which is () for one picture."""
+    a, b = _as_floats(a), _as_floats(b)
+    if a.shape != b.shape:
+        raise JaxhazeError(f"a score compares pictures of one shape, not {a.shape} and {b.shape}")
+    if a.ndim == 4:
+        return a, b, a.shape[:1]
+    if a.ndim == 2 or (a.ndim == 3 and a.shape[2] <= 4):
+        return jnp.atleast_3d(a)[None], jnp.atleast_3d(b)[None], ()
+    raise JaxhazeError(f"a score takes a picture or a batch of them, with the channels last, not the shape {a.shape}")
+
+
+def _as_floats(x: Any) -> Array:
+    x = x if isinstance(x, jax.Array) else np.asarray(x)
+    if x.dtype in (np.uint8, np.uint16):
+        return jnp.asarray(x, jnp.float32) / np.iinfo(x.dtype).max
+    if not jnp.issubdtype(x.dtype, jnp.floating):
+        raise JaxhazeError(f"a score takes floats in [0, 1], uint8 or uint16, not {x.dtype}")
+    # A model's unclipped result may pass 1, but not by this much. Under `jit` there are no values to look at.
+    if not isinstance(x, jax.core.Tracer) and np.asarray(x).max() > 16:
+        raise JaxhazeError("a score takes floats in [0, 1]; divide these by 255, or give them as uint8")
+    return jnp.asarray(x, jnp.float32) if x.dtype.itemsize < 4 else jnp.asarray(x)
 
 
 def ssim_map(a: Planes, b: Planes) -> Float[Array, "batch _ _ channels"]:
@@ -60,9 +91,12 @@ def ssim_map(a: Planes, b: Planes) -> Float[Array, "batch _ _ channels"]:
     return jnp.moveaxis(luminance * (2 * covariance + 0.03**2) / (variances + 0.03**2), 1, 3)
 
 
-def ciede2000(a: Images, b: Images) -> Scores:
+def ciede2000(a: Any, b: Any) -> Array:
     """The mean CIEDE2000 colour difference of two sRGB images, under D65."""
-    return ciede2000_map(a, b).mean((1, 2))
+    a, b, shape = _as_batches(a, b)
+    if a.shape[3] != 3:
+        raise JaxhazeError(f"CIEDE2000 needs red, green and blue as the last axis, not {a.shape[3]} channel(s)")
+    return ciede2000_map(a, b).mean((1, 2)).reshape(shape)
 
 
 def ciede2000_map(a: Images, b: Images) -> Float[Array, "batch height width"]:
