@@ -101,7 +101,7 @@ def test_a_second_evaluation_does_only_what_is_new(sets, monkeypatch):
 
     (first, all_four), (second, none) = evaluated(), evaluated()
     assert (first, all_four, none) == (second, 4, 0)
-    shutil.copy("b/gt/0.png", "b/gt/1.png")
+    save("b/gt/1.png", np.asarray(Image.open("b/gt/1.png")) // 2)
     assert evaluated()[1] == 1 and evaluated(removed=0.9)[1] == 4
     Path("kept").write_text("damaged" * 99)
     assert evaluated()[1] == 4
@@ -177,8 +177,8 @@ def test_the_papers_protocols(sets):
 def test_shared_scenes_are_found_under_other_names_and_sizes(run, clear):
     photos = dict(bike=clear, cup=skimage.data.coffee(), cat=skimage.data.chelsea(), crew=skimage.data.astronaut())
     for name, photo in photos.items():
-        for folder in ("hazy", "gt"):
-            save(f"test/{folder}/{name}.png", photo[::2, ::2])
+        save(f"test/gt/{name}.png", photo[::2, ::2])
+        save(f"test/hazy/{name}.png", photo[::2, ::2] // 2 + 100)
     twins = [clear[5:-5, 7:-7], cv2.resize(photos["cup"][:, ::-1], (128, 128), interpolation=cv2.INTER_AREA)]
     for index, photo in enumerate([*twins, skimage.data.rocket(), photos["cat"][::-1]]):
         for folder in ("hazy", "gt"):

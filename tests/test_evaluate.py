@@ -49,15 +49,17 @@ def test_every_image_counts_once_on_any_number_of_devices(run, pairs, spawn, tmp
 
 
 def test_predictions_are_matched_by_name(run, refused, pairs):
-    shutil.copytree("set/gt", "theirs/epoch9")
-    Path("theirs/epoch9/1.png").rename("theirs/epoch9/1_dehazed.png")
+    shutil.copytree("set/gt", "theirs")
+    Path("theirs/1.png").rename("theirs/1_dehazed.png")
     assert scores(run, "--predictions", "theirs")["psnr"] == pytest.approx(100)
+    shutil.copytree("theirs", "all/epoch9")
+    assert "if they are in all/epoch9, give that folder" in refused("evaluate", "set", "--predictions", "all")
     assert "--set changes a model" in refused("evaluate", "set", "--predictions", "theirs", "--set", "steps=1")
-    shutil.copy("set/gt/2.png", "theirs/epoch9/2.bmp")
+    shutil.copy("set/gt/2.png", "theirs/2.bmp")
     assert "cannot tell which" in refused("evaluate", "set", "--predictions", "theirs")
-    Path("theirs/epoch9/2.bmp").replace("theirs/epoch9/3.png")
+    Path("theirs/2.bmp").replace("theirs/3.png")
     assert "3.png is 201×241 but its hazy picture is 202×232" in refused("evaluate", "set", "--predictions", "theirs")
-    Path("theirs/epoch9/3.png").unlink()
+    Path("theirs/3.png").unlink()
     assert "no prediction for 3" in refused("evaluate", "set", "--predictions", "theirs")
 
 

@@ -14,6 +14,7 @@ from tqdm.auto import tqdm
 from jaxhaze import tasks
 from jaxhaze.data.records import Record
 from jaxhaze.data.sources import open_all, open_data
+from jaxhaze.data.sources.pair_check import check_pairs
 from jaxhaze.errors import JaxhazeError
 from jaxhaze.evaluation import methods as kinds
 from jaxhaze.evaluation.cache import ScoreCache
@@ -94,6 +95,8 @@ def compare(
     if len({method.name for method in methods}) < len(methods):
         raise JaxhazeError("two methods have one name; name them as in --weights NAME=W")
     _check_outputs([csv, report], [*data, *folders.values(), *trained_on], methods, overwrite)
+    for records in sets.values():
+        check_pairs(records)
     groups = kinds.by_seed(methods) if seeds else {method.name: [method.name] for method in methods}
     training = list(itertools.chain(*open_all(list(trained_on)))) if trained_on else []
 

@@ -1,6 +1,5 @@
 """What is scored: a model, a folder of its saved results, or the input as it is."""
 
-import collections
 import dataclasses
 import hashlib
 import json
@@ -48,18 +47,8 @@ def of_model(name: str, source: PathName | Loaded, task: Task, protocol: str, se
 
 
 def of_folder(name: str, folder: Path, sets: Mapping[str, Sequence[Record]], task: Task, protocol: str) -> Method:
-    """With several sets, each one's predictions may be in a subfolder of its name."""
-    paths: dict[tuple[str, str], Path] = {}
-    for set_name, records in sets.items():
-        own = folder / Path(set_name).name
-        found = find_predictions(own if len(sets) > 1 and own.is_dir() else folder, [record.name for record in records])
-        paths |= {(set_name, picture): path for picture, path in found.items()}
-    for path, uses in collections.Counter(paths.values()).items():
-        if uses > 1 and len(sets) > 1:
-            raise JaxhazeError(
-                f"{path} could be for more than one set; put each set's in a subfolder of that set's name"
-            )
-    return Method(name, lambda place, record, read, _: task.read_prediction(paths[place, record.name], read, protocol))
+    paths = find_predictions(folder, sets)
+    return Method(name, lambda place, record, read, _: task.read_prediction(paths[place, record], read, protocol))
 
 
 def of_input(task: Task) -> Method:

@@ -1,44 +1,83 @@
-"""Matching another tool's output files to a data set's hazy pictures."""
+"""Matching another tool's output files to the pictures of data sets."""
 
 import collections
-import re
-from collections.abc import Sequence
+import filecmp
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from jaxhaze.data.sources.naming import classify
+from jaxhaze.data.records import Record
+from jaxhaze.data.sources.naming import classify, endings_give_a_role, source_stems
 from jaxhaze.errors import JaxhazeError, listing
 from jaxhaze.media.files import visible_files
 from jaxhaze.media.formats import FORMATS
 
-_ENDING = re.compile(r"[_-](dehazed|dehaze|out|output|pred|result|sal|saliency)$", re.IGNORECASE)
+#: A set's name, and one of its records.
+Picture = tuple[str, Record]
 
 
-def find_predictions(folder: Path, names: Sequence[str]) -> dict[str, Path]:
-    """A prediction has its hazy picture's stem, in any format. Subfolders settle repeated stems."""
-    by_stem = collections.defaultdict(list)
-    for path in map(Path, visible_files(folder)):
-        if path.suffix.lower() in FORMATS:
-            for stem in {path.stem, _ENDING.sub("", path.stem)}:
-                role, place = classify(path.relative_to(folder).as_posix().rpartition("/")[0], stem)
-                # Some tools copy the truth beside their results.
-                if not (role == "clear" and place.stem != stem.lower()):
-                    by_stem[place.stem].append((str(place), path))
+def find_predictions(folder: Path, sets: Mapping[str, Sequence[Record]]) -> dict[Picture, Path]:
+    """Finds one file for each picture. It is named after the picture, as a hazy picture is named after its truth."""
+    found, elsewhere = collections.defaultdict(list), collections.defaultdict(list)
+    for path, namesakes in _named_files(folder, sets):
+        subfolders = {name.lower() for name in path.relative_to(folder).parent.parts}
+        # Any other subfolder may be for another set, or hold copies of the truths.
+        meant = [picture for picture in namesakes if subfolders <= _folders_of(picture)]
+        if len(meant) > 1:
+            meant = [picture for picture in meant if _own_subfolders(picture) <= subfolders] or meant
+        if len(meant) > 1:
+            raise JaxhazeError(
+                f"{path} could be for more than one set or picture; put it in a subfolder named like its picture's"
+            )
+        for picture in namesakes:
+            if picture not in meant:
+                elsewhere[picture].append(path.parent)
+            elif not (subfolders and _is_copy_of_input(path, picture)):
+                found[picture].append(path)
 
-    places = {name: classify(*name.rpartition("/")[::2])[1] for name in names}
-    stems = collections.Counter(place.stem for place in places.values())
-    found, missing, ambiguous = {}, [], []
-    for name, wanted in places.items():
-        stem = wanted.stem
-        exact = [path for place, path in by_stem[stem] if place == str(wanted)]
-        candidates = exact or [path for _, path in by_stem[stem] if stems[stem] == 1]
-        if len(candidates) == 1:
-            found[name] = candidates[0]
-        elif candidates:
-            ambiguous.append(" or ".join(map(str, candidates)))
-        else:
-            missing.append(name)
-    if ambiguous:
+    if ambiguous := [" or ".join(map(str, paths)) for paths in found.values() if len(paths) > 1]:
         raise JaxhazeError(f"cannot tell which prediction is meant: {listing(ambiguous, 4)}")
-    if missing:
-        raise JaxhazeError(f"{folder} has no prediction for {listing(missing)}")
-    return found
+    if missing := [(name, record) for name in sets for record in sets[name] if (name, record) not in found]:
+        others = dict.fromkeys(other for picture in missing for other in elsewhere[picture])
+        advice = f"; if they are in {listing(others, 4)}, give that folder itself" if others else ""
+        raise JaxhazeError(f"{folder} has no prediction for {listing(record.name for _, record in missing)}{advice}")
+    return {picture: paths[0] for picture, paths in found.items()}
+
+
+def _named_files(folder: Path, sets: Mapping[str, Sequence[Record]]) -> Iterator[tuple[Path, list[Picture]]]:
+    """Yields each file that could be a result, and the pictures that it is named after."""
+    by_stem = collections.defaultdict(list)
+    for set_name, records in sets.items():
+        for record in records:
+            by_stem[classify("", record.name.rpartition("/")[2])[1].stem].append((set_name, record))
+    for path in map(Path, visible_files(folder)):
+        if path.suffix.lower() not in FORMATS:
+            continue
+        name = path.stem.lower()
+        stem = next((stem for stem in source_stems(name) if stem in by_stem), None)
+        if stem is None:
+            continue
+        # Tools write the input, the truth and maps beside their results, as in 01_gt.png and 01_transmission.png.
+        own_name = by_stem[stem][0][1].name.rpartition("/")[2].lower()
+        endings = name.removeprefix(own_name if name.startswith(own_name) else stem)
+        if not endings_give_a_role(endings) and not endings.endswith("_comparison"):
+            yield path, by_stem[stem]
+
+
+def _own_subfolders(picture: Picture) -> set[str]:
+    return set(picture[1].name.lower().split("/")[:-1])
+
+
+def _folders_of(picture: Picture) -> set[str]:
+    """Returns the names of the folders that a picture lies in, in lower case."""
+    set_name, record = picture
+    names = {*Path(set_name.lower()).parts, *_own_subfolders(picture)}
+    if record.files and record.task == "dehazing":  # the first file is the hazy picture
+        names.update(Path(os.path.abspath(record.files[0]).lower()).parent.parts)
+    return names
+
+
+def _is_copy_of_input(path: Path, picture: Picture) -> bool:
+    """A subfolder `hazy` holds results if a whole set was dehazed, but some tools copy their inputs into one."""
+    files = picture[1].files
+    return bool(files) and classify(path.parent.name, "")[0] == "hazy" and filecmp.cmp(path, files[0], shallow=False)

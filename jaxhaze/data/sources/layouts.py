@@ -4,17 +4,22 @@ import collections
 import functools
 import logging
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from jaxhaze.data.depth import ARRAY_SUFFIXES
+from jaxhaze.data.likeness import signatures, thumbnail
 from jaxhaze.data.records import LABELS, Kind, Record
 from jaxhaze.data.sources import readers
-from jaxhaze.data.sources.naming import Place, classify
+from jaxhaze.data.sources.naming import Place, classify, source_stems, usual_names
 from jaxhaze.errors import JaxhazeError, listing
 from jaxhaze.media.files import visible_files
 from jaxhaze.media.formats import FORMATS
+from jaxhaze.media.image import read_rgb
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +35,8 @@ def find_records(root: Path, disparity: bool = False, unpaired: bool = False) ->
     indoor = "indoor" in root.resolve().name.casefold()
     loose = _name_loose_pairs(files)
     if unpaired and not (files["clear"] or packed):
+        if not files["hazy"]:
+            _refuse_unnamed_pairs(loose)
         records = _without_truth(root, list(files["hazy"].values()) or loose)
         loose = loose if files["hazy"] else []
     else:
@@ -62,14 +69,15 @@ def _index(root: Path) -> tuple[Files, list[str]]:
     files: Files = collections.defaultdict(dict)
     packed, twins = [], []
     prefix = len(os.path.join(root, ""))
-    for path in visible_files(root):
-        folder, _, name = path[prefix:].replace(os.sep, "/").rpartition("/")
+    parts = {path: path[prefix:].replace(os.sep, "/").rpartition("/") for path in visible_files(root)}
+    folders = usual_names({folder for folder, _, _ in parts.values()})
+    for path, (folder, _, name) in parts.items():
         stem, suffix = os.path.splitext(name)
         suffix = suffix.lower()
         if suffix == ".h5":
             packed.append(path)
         elif suffix in FORMATS or suffix in ARRAY_SUFFIXES:
-            role, place = classify(folder, stem)
+            role, place = classify(folders[folder], stem)
             usable = suffix in FORMATS or role in ("depth", "disparity", "transmission")
             if usable and (twin := files[role].setdefault(place, path)) != path:
                 if role:
@@ -85,9 +93,31 @@ def _name_loose_pairs(files: Files) -> list[str]:
     """Gives roles to pictures such as 1.png and 1_0.89_1.56.png that share one folder, and returns the rest."""
     loose = files.pop(None, {})
     for place, path in loose.items():
-        if "." in place.stem and (origin := next((o for o in list(place.origins())[1:] if o in loose), None)):
+        origin = next((o for o in list(place.origins())[1:] if o in loose), None)
+        if origin and "." in place.stem and re.fullmatch(r"(_[\d.]+)+", place.stem.removeprefix(origin.stem)):
             files["hazy"][place], files["clear"][origin] = path, loose[origin]
     return [path for place, path in loose.items() if place not in files["hazy"] and place not in files["clear"]]
+
+
+def _refuse_unnamed_pairs(paths: Sequence[str]) -> None:
+    """Refuses photos that seem to be pairs in folders with unknown names, or their truths would be scored as hazy."""
+    by_stem = {_stem(path).lower(): path for path in paths}
+    couples = [
+        (path, by_stem[stem])
+        for path in paths
+        for stem in source_stems(_stem(path).lower())
+        if stem in by_stem and os.path.dirname(by_stem[stem]) != os.path.dirname(path)
+    ]
+    if len(couples) < len(paths) / 4:
+        return
+    # Two cameras' folders share names too, but not scenes.
+    for couple in couples[:4]:
+        first, second = signatures(np.stack([thumbnail(read_rgb(Path(path))) for path in couple]))
+        if first @ second > 0.5:
+            raise JaxhazeError(
+                f"{couple[0]} and {couple[1]} show one scene; call the folders of pairs hazy and clear, "
+                "or give the folder of the hazy photos alone"
+            )
 
 
 def _without_truth(root: Path, paths: Sequence[str]) -> list[Record]:

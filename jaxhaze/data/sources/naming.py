@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 _ROLES = {
@@ -25,8 +25,15 @@ _IDLE = {"image", "img", "map", "photo", "it", "ot", "sot"}
 
 _ROLE_ENDING = re.compile(r"(.+)[_\- ](hazy|gt|clear|clean|depth|disparity|trans)")
 
-# What sets add to a scene's name for each haze: _3, _0.85, or _haze2 from `jaxhaze synthesize`.
-_VARIANT = re.compile(r"(.+)_(haze)?\d+(\.\d+)?")
+# Published sets whose hazy and clear folders have names that say so only together. A `label` alone may be a mask.
+_PUBLISHED = (
+    ("cloud", "label"),  # RICE
+    ("cloudy_image", "ground_truth"),  # RICE, as first released
+    ("leftimg8bit_foggy", "leftimg8bit"),  # Foggy Cityscapes
+    ("leftimg8bit_foggydbf", "leftimg8bit"),
+)
+
+_LAST_ENDING = re.compile(r"(.+)[_-][^_-]*")
 
 
 class Place(NamedTuple):
@@ -43,10 +50,39 @@ class Place(NamedTuple):
     def origins(self) -> Iterator["Place"]:
         """The places where a hazy picture's companions may be, the most exact first."""
         for within in dict.fromkeys((self.within, "")):
-            stem: str | None = self.stem
-            while stem:
+            for stem in source_stems(self.stem):
                 yield Place(self.group, within, stem)
-                stem = match[1] if (match := _VARIANT.fullmatch(stem)) else None
+
+
+def source_stems(stem: str) -> Iterator[str]:
+    """Yields the names of the files that one may have been made from, the longest first.
+
+    This is the one rule of pairing. A hazy picture has its truth's name, and a prediction its hazy picture's, with
+    any endings after `_` or `-`.
+
+    >>> list(source_stems("12_0.8_ffa"))
+    ['12_0.8_ffa', '12_0.8', '12']
+    """
+    yield stem
+    while match := _LAST_ENDING.fullmatch(stem):
+        stem = match[1]
+        yield stem
+
+
+def endings_give_a_role(endings: str) -> bool:
+    """Whether some endings of a name, such as `_gt_small`, call the file an input, a truth or a map."""
+    return any(word in _ROLES for word in re.split(r"[_-]", endings))
+
+
+def usual_names(folders: Iterable[str]) -> dict[str, str]:
+    """Maps each of a data set's folders to itself, with a published set's own words replaced by `hazy` and `clear`."""
+    parts = {folder: folder.split("/") for folder in folders}
+    present = {name.lower() for names in parts.values() for name in names}
+    renamed: dict[str, str] = {}
+    for hazy, clear in _PUBLISHED:
+        if hazy in present and clear in present:
+            renamed |= {hazy: "hazy", clear: "clear"}
+    return {folder: "/".join(renamed.get(name.lower(), name) for name in names) for folder, names in parts.items()}
 
 
 def classify(folder: str, stem: str) -> tuple[str | None, Place]:

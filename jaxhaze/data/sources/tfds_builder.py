@@ -11,6 +11,7 @@ from PIL import Image
 
 from jaxhaze.data.records import LABELS, Record
 from jaxhaze.data.sources import open_data
+from jaxhaze.data.sources.pair_check import check_pairs
 from jaxhaze.data.sources.tfds_source import NO_DISPARITY
 from jaxhaze.errors import JaxhazeError
 from jaxhaze.media.files import PathName
@@ -24,6 +25,7 @@ def prepare(data: PathName, name: str, data_dir: str | None = None, *, disparity
     records = open_data(data, disparity)
     if len({record.kind for record in records}) > 1:
         raise JaxhazeError(f"{data} mixes pairs, pictures with depth or hazy photos; prepare each kind on its own")
+    check_pairs(records)
     named = type(name, (RecordsBuilder,), {"name": name, "__module__": __name__}, skip_registration=True)
     builder = named(records, data_dir=data_dir, file_format="array_record")
     if builder.is_prepared():
