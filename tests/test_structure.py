@@ -4,10 +4,8 @@ import runpy
 from helpers import ROOT
 
 # Each may import only those before it.
-LAYERS = (
-    "errors user_code arrays settings cpu physics resample metrics losses media models data weights inference tasks"
-)
-LAYERS = [*LAYERS.split(), "loading", "evaluation", "training", "export", "cli", "__main__"]
+LAYERS = "errors user_code arrays settings cpu resources physics resample metrics losses media models data weights"
+LAYERS = [*LAYERS.split(), "inference", "tasks", "loading", "evaluation", "training", "export", "cli", "__main__"]
 
 
 def imports(path):

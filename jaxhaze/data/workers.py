@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import grain
 import numpy as np
 
-from jaxhaze import cpu
+from jaxhaze import cpu, resources
 from jaxhaze.data.cache import free_shared_memory
 from jaxhaze.data.records import Arrays
 
@@ -22,13 +22,15 @@ _MOST = 16
 
 
 def spare_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(0, min(_MOST, cores - 2))
+    return max(0, min(_MOST, resources.cores() - 2))
 
 
 def suitable_count() -> int:
-    """As many as this machine has cores to spare, if it has an accelerator to feed."""
-    if cpu.in_use() or (count := spare_cores()) < 2:
+    """As many as this process has cores to spare, if it has an accelerator to feed."""
+    if cpu.in_use():
+        return 0
+    if (count := spare_cores()) < 2:
+        logger.info("There are too few cores for data.workers. In Slurm, ask for more with --cpus-per-task.")
         return 0
     main = sys.modules["__main__"]
     # A worker starts by running the main script again, and a user's may not be written for that.

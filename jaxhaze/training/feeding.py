@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import logging
 import zlib
 from collections.abc import Generator, Iterator, Sequence
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from jaxhaze.data.records import Record
 from jaxhaze.tasks.task import Batch
 from jaxhaze.training.state import sharded
 from jaxhaze.training.step import Trainer
+
+logger = logging.getLogger(__name__)
 
 # How many batches are on their way to the devices while one is used.
 _AHEAD = 2
@@ -41,5 +44,11 @@ class Feed(NamedTuple):
 @contextlib.contextmanager
 def feeding(records: Sequence[Record], wanted_workers: int | None) -> Iterator[Feed]:
     count = workers.suitable_count() if wanted_workers is None else wanted_workers
-    with cache.for_workers(records) if count else contextlib.nullcontext(cache.in_this_process(records)) as kept:
-        yield Feed(pipeline.with_stand_ins(kept), count)
+    if count:
+        with cache.for_workers(records) as shared:
+            if not cache.too_large_to_copy(shared):
+                yield Feed(pipeline.with_stand_ins(shared), count)
+                return
+        del shared  # which holds the shared memory
+        logger.warning("The data is too large to share with data.workers, so threads prepare the batches.")
+    yield Feed(pipeline.with_stand_ins(cache.in_this_process(records)), 0)

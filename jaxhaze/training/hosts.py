@@ -4,9 +4,11 @@ import contextlib
 import ipaddress
 import json
 import secrets
+import signal
 import time
 import zlib
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import jax
 import numpy as np
@@ -23,7 +25,7 @@ PATIENCE = 60.0
 def join_cluster() -> None:
     """Finds the other hosts from a TPU pod's or Slurm's environment, which may query a metadata server."""
     try:
-        jax.distributed.initialize()
+        _initialize()
     except ValueError as error:
         raise JaxhazeError(f"found no cluster to join; give --coordinator, --hosts and --host ({error})") from None
 
@@ -35,9 +37,7 @@ def join_hosts(coordinator: str, hosts: int, host: int) -> None:
         raise JaxhazeError("--coordinator takes ADDRESS:PORT, and --host counts from 0 to one less than --hosts")
     # By default the coordinator listens on every interface.
     bound = coordinator if _is_loopback(address) else None
-    jax.distributed.initialize(
-        coordinator, hosts, host, cluster_detection_method="deactivate", coordinator_bind_address=bound
-    )
+    _initialize(coordinator, hosts, host, cluster_detection_method="deactivate", coordinator_bind_address=bound)
 
 
 def is_leader() -> bool:
@@ -90,6 +90,15 @@ def require_same(things: Mapping[str, object]) -> None:
     marks = from_all(np.array([zlib.crc32(json.dumps(x, sort_keys=True).encode()) for x in things.values()], np.uint32))
     if differing := [name for name, same in zip(things, (marks == marks[0]).all(0), strict=True) if not same]:
         raise JaxhazeError(f"the hosts were not given the same {' and '.join(differing)}")
+
+
+def _initialize(*arguments: Any, **options: Any) -> None:
+    """Joins the other hosts. SIGTERM ends the process at once, until the training loop has something to save."""
+    # A handler in Python would not run while this host waits for the others.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    jax.distributed.initialize(*arguments, **options)
+    # JAX has now put in a handler of its own, which only takes a note.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _is_loopback(address: str) -> bool:
