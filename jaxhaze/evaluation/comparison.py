@@ -1,6 +1,7 @@
 """Scoring methods on sets, each picture once."""
 
 import contextlib
+import functools
 import itertools
 import logging
 import os
@@ -159,21 +160,21 @@ def _score_record(
     arrays, rows, shown = task.under_protocol(read, protocol), [], []
     picture = cache.key(protocol, (arrays[key] for key in sorted(arrays)))
     for method in methods:
-        result, key = None, None
-        if method.digest:  # the result follows from it, so the model may not have to run
+        # Computed when it is first needed, which for a model with kept scores may be never.
+        result = functools.cache(functools.partial(method.predict, name, record, read, arrays))
+        if method.digest:
             key = cache.key(f"{picture} {method.digest}", [])
-        elif not method.model:
-            result = method.predict(name, record, read, arrays)
-            key = cache.key(f"{picture} saved", [result])
+        elif method.model:  # a user's own
+            key = None
+        else:
+            key = cache.key(f"{picture} saved", [result()])
         row = cache.get(key) if key else None
-        if result is None and (row is None or report):
-            result = method.predict(name, record, read, arrays)
         if row is None:
-            row = task.score(result, arrays, protocol, method.model)
+            row = task.score(result(), arrays, protocol, method.model)
             if key:
                 cache.put(key, row)
         if report:
-            shown.append(report.stored(result))
+            shown.append(report.stored(result()))
         rows.append(row)
     if report:
         report.add(name, record.name, *task.pictures(arrays), shown)
