@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -71,7 +72,7 @@ def test_an_interrupted_job_continues(run, photos, monkeypatch):
         status == 0
         and "5 files" in out
         and "Kept 2 results" in err
-        and "may be originals" in err
+        and "have been edited: out/0.png" in err
         and tree("out")["0.png"] == b"mine"
     )
     assert "8 files" in run("dehaze", "in", "-o", "out", "--overwrite")[1] and tree("out")["0.png"] != b"mine"
@@ -133,7 +134,7 @@ def test_the_saved_haze_explains_the_result(run, hazy):
         (". -o b.png", "give a folder"),
         ("a.png -o b.png --strength 7", "strength"),
         ("a.png -o b.png --strength lots", "--strength"),
-        ("a.png -o b.png --weights nothing", "ipudn_lite, dark_channel"),
+        ("a.png -o b.png --weights nothing", "ipudn_lite, ipudn, dcpdn, dark_channel"),
         ("a.png -o b.png --weights empty", "folder with no weights.safetensors"),
         ("a.png -o b.png --weights a.png", "not a weights file"),
         ("a.png -o b.png --set stepz=1", "unknown config key model.stepz"),
@@ -162,12 +163,51 @@ def test_an_unusable_home_breaks_nothing(spawn, photos, tmp_path):
     assert process.stdout.read() == f"Wrote {tmp_path / 'b.png'}\n" and process.wait() == 0
 
 
-def test_originals_in_an_output_folder_within_the_input_are_safe(refused, photos):
-    photos("photos/a.png", "photos/day2/a.png")
+@pytest.mark.parametrize("output", ["photos/day2", "photos/linked", "disk", "photos/.hidden"])
+def test_originals_in_an_output_folder_within_the_input_are_safe(refused, photos, output):
+    photos("photos/a.png", "photos/day2/a.png", "disk/a.png", "photos/.hidden/a.png")
+    os.symlink("../disk", "photos/linked")
     before = tree(".")
     for extra in ((), ("--overwrite",)):
-        assert "not a result" in refused("dehaze", "photos", "-o", "photos/day2", *extra)
+        assert "never overwritten" in refused("dehaze", "photos", "-o", output, *extra)
     assert tree(".") == before
+
+
+def test_an_edited_result_of_the_same_size_and_time_is_spared(run, refused, photos):
+    photos("in/a.bmp")
+    run("dehaze", "in", "-o", "in/clear")
+    result = Path("in/clear/a.bmp")
+    status = result.stat()
+    Image.open(result).transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(result)
+    os.utime(result, ns=(status.st_atime_ns, status.st_mtime_ns))
+    edited = result.read_bytes()
+    assert len(edited) == status.st_size
+    assert "never overwritten" in refused("dehaze", "in", "-o", "in/clear", "--overwrite")
+    assert result.read_bytes() == edited
+
+
+def test_another_cards_photo_of_the_same_name_is_an_error(run, photos):
+    photos("card/IMG_0001.jpg")
+    run("dehaze", "card", "-o", "out")
+    first = tree("out")
+    shutil.copytree("card", "copy")
+    assert run("dehaze", "copy", "-o", "out")[0] == 0
+    photos("card/IMG_0002.jpg", "card/IMG_0001.jpg")
+    status, out, err = run("dehaze", "card", "-o", "out")
+    assert status == 1 and "out/IMG_0001.jpg was made from another picture" in err and "IMG_0002.jpg; 1 failed" in out
+    os.remove("out/.jaxhaze.jsonl")
+    status, _, err = run("dehaze", "card", "-o", "out")
+    assert status == 1 and "not listed as a result" in err and first.items() < tree("out").items()
+
+
+def test_of_two_commands_on_one_folder_only_one_writes(photos, lite, tmp_path):
+    photos("x/a.png", "x/b.png", "y/a.png", "y/b.png")
+    with ThreadPoolExecutor(2) as pool:
+        reports = list(pool.map(lambda card: jaxhaze.dehaze_files(tmp_path / card, tmp_path / "out", lite), "xy"))
+    assert sorted((len(report.written), len(report.failed)) for report in reports) == [(0, 2), (2, 0)]
+    winner = "x" if reports[0].written else "y"
+    for name in ("a.png", "b.png"):
+        assert Image.open(tmp_path / "out" / name).size == Image.open(tmp_path / winner / name).size
 
 
 def test_earlier_results_are_not_taken_for_photos_unless_they_are_all_there_is(run, photos):

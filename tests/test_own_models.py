@@ -317,8 +317,8 @@ def test_weights_load_by_name_from_a_hub(spawn, refused, tmp_path):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         hub = dict(HF_ENDPOINT=f"http://127.0.0.1:{server.server_port}", HF_HUB_CACHE=str(tmp_path / "cache"))
         hub |= dict(HF_HOME=str(tmp_path / "home"), HF_HUB_OFFLINE="0", NO_PROXY="127.0.0.1", no_proxy="127.0.0.1")
-        script = "import jaxhaze; print(jaxhaze.load('owner/fog@v2').config['patch']); jaxhaze.load('owner/absent')"
+        script = "import jaxhaze; print(jaxhaze.load('hf://owner/fog@v2').config['patch']); jaxhaze.load('hf://owner/absent')"
         output = spawn("-c", script, **hub).stdout.read()
         server.shutdown()
-    assert "9" in output.splitlines() and "cannot fetch owner/absent" in output, output
+    assert "9" in output.splitlines() and "cannot fetch hf://owner/absent" in output, output
     assert "is not a weights file" in refused("export", "upload/typo", "--format", "onnx", "-o", "out")

@@ -17,15 +17,12 @@ def dehaze(arguments: Namespace) -> int:
     if report.passed_over:
         names = listing((path.name for path in report.passed_over), 3)
         logger.info("Passed over other files and earlier results: %s.", names)
-    strangers = [path for path, made in report.made_otherwise.items() if not made]
+    edited = [path for path, made in report.made_otherwise.items() if not made]
     if settings := [made for made in report.made_otherwise.values() if made]:
         message = "Kept %d results that were made with other settings (%s); --overwrite replaces them."
         logger.warning(message, len(settings), listing(dict.fromkeys(settings), 2))
-    if strangers:
-        message = (
-            "Kept %d files that have the names of results but may be originals, so their photos were not done: %s."
-        )
-        logger.warning(message, len(strangers), listing(strangers, 3))
+    if edited:
+        logger.warning("Kept %d results that have been edited: %s.", len(edited), listing(edited, 3))
     if same := set(report.kept) - report.made_otherwise.keys():
         logger.warning("Kept %d results that were there already; --overwrite replaces them.", len(same))
     if report.written:

@@ -16,6 +16,9 @@ from jaxhaze.cli import commands
 from jaxhaze.cli.parser import parser
 from jaxhaze.errors import JaxhazeError, describe
 
+# Past this, JAX removes the compiled programs that have gone unused for longest.
+_CACHE_BYTES = 256 * 2**20
+
 
 def launch() -> None:
     """`main`, in a process of its own."""
@@ -90,13 +93,15 @@ def _use_cache_folder() -> None:
     """JAX reads these when it is imported. Without a folder to write to, every run compiles."""
     import platformdirs
 
-    folder = platformdirs.user_cache_path("jaxhaze") / "compiled"
+    folder = platformdirs.user_cache_path("jaxhaze") / "programs"
     with contextlib.suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     # Only the first of several hosts fills the cache, and hosts must not differ in what they compile.
     has_other_hosts = any(argument.startswith(("--cluster", "--coordinator")) for argument in sys.argv)
     if os.access(folder, os.W_OK) and not has_other_hosts:
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+        if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+            os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+            os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_CACHE_BYTES))
         os.environ.setdefault("JAXHAZE_TRACES", str(folder))
         os.environ.setdefault("JAXHAZE_SCORES", str(folder.with_name("scores.sqlite")))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

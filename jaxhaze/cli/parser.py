@@ -66,6 +66,9 @@ def parser() -> argparse.ArgumentParser:
     dehaze.add_argument("--strip-metadata", action="store_true", help="keep only what the picture needs to look right")
     dehaze.add_argument("--save-haze", action="store_true", help="also write each photo's transmission map and light")
     dehaze.add_argument(
+        "--save-steps", action="store_true", help="also write each photo, its transmission and its light at every step"
+    )
+    dehaze.add_argument(
         "--side-by-side", action="store_true", help="also write before and after in one picture or video"
     )
     _settings(dehaze, "change the model, as in steps=3")

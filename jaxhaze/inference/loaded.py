@@ -6,12 +6,14 @@ from typing import Any, ClassVar, Self
 
 import cachetools
 import jax
+import numpy as np
 
 from jaxhaze import models
 from jaxhaze.arrays import Tree
-from jaxhaze.errors import JaxhazeError
+from jaxhaze.errors import JaxhazeError, listing
+from jaxhaze.inference.engines.compiling import refuse_forked_process
 from jaxhaze.media.files import PathName
-from jaxhaze.weights.file import Weights, write_weights
+from jaxhaze.weights.file import Weights, flatten, write_weights
 from jaxhaze.weights.sources import find_weights, weights_file
 
 
@@ -23,10 +25,32 @@ class Loaded:
     source: Path | None = None
 
     def __init__(self, weights: Weights, *, check_tiles: bool = True) -> None:
+        refuse_forked_process()
         self.config = weights.config
         self.module = models.build(weights.config)
         self.network = models.as_network(self.module)
-        self.variables = jax.device_put(weights.variables)
+        self._variables = jax.device_put(weights.variables)
+
+    @property
+    def variables(self) -> Tree:
+        return self._variables
+
+    @variables.setter
+    def variables(self, variables: Tree) -> None:
+        self.update(variables)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # What has been compiled would go on using the old one.
+        if name in ("config", "module", "network") and name in vars(self):
+            raise JaxhazeError(
+                f"a model's {name} cannot be replaced; make another with Model(Weights(config, variables))"
+            )
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickles all but what is compiled, which is made again on first use."""
+        state = {name: x for name, x in vars(self).items() if name not in ("engine", "_find")}
+        return state | {"_variables": jax.device_get(self._variables)}
 
     @classmethod
     def or_bundled(cls, model: "Loaded | None") -> Self:
@@ -39,7 +63,12 @@ class Loaded:
 
     def update(self, variables: Tree) -> None:
         """Takes other values for the same variables, and keeps what has been compiled."""
-        self.variables = jax.device_put(variables)
+        ours, theirs = (
+            {name: np.shape(x) for name, x in flatten(tree).items()} for tree in (self.variables, variables)
+        )
+        if misfits := sorted(name for name in ours.keys() | theirs.keys() if ours.get(name) != theirs.get(name)):
+            raise JaxhazeError(f"these variables do not fit the model: {listing(misfits, 4)}")
+        self._variables = jax.device_put(variables)
 
     def save(self, path: PathName) -> None:
         """Writes a weights file."""

@@ -1,17 +1,18 @@
 """A loaded dehazer."""
 
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
 from jaxhaze.arrays import Images, Tree
 from jaxhaze.inference import inputs
 from jaxhaze.inference.engines import engine_for
-from jaxhaze.inference.engines.engine import Result
+from jaxhaze.inference.engines.compiling import refuse_forked_process
+from jaxhaze.inference.engines.engine import Engine, Result
 from jaxhaze.inference.loaded import Loaded
 from jaxhaze.inference.look import Conversion, Look
 from jaxhaze.inference.pipeline import Pipeline
@@ -27,7 +28,7 @@ class Model(Loaded):
 
     Attributes:
         module: The Linen module.
-        variables: Its variables, as `module.apply` takes them.
+        variables: Its variables, as `module.apply` takes them. Others of the same shapes may be assigned.
         config: Its name and settings.
     """
 
@@ -35,7 +36,14 @@ class Model(Loaded):
 
     def __init__(self, weights: Weights, *, check_tiles: bool = True) -> None:
         super().__init__(weights)
+        self._check_tiles = check_tiles
         self.engine = engine_for(self.network, self.variables, check_tiles)
+
+    @functools.cached_property
+    def engine(self) -> Engine:
+        """What runs the model on a picture. A model that has been unpickled makes it on first use."""
+        refuse_forked_process()
+        return engine_for(self.network, self.variables, self._check_tiles)
 
     def update(self, variables: Tree) -> None:
         super().update(variables)
@@ -56,24 +64,32 @@ class Model(Loaded):
     __call__ = dehaze
 
     def analyse(self, image: Any, strength: float = 1.0, **look: Any) -> Result:
-        """Dehazes one array, and also returns its transmission map and its mean light."""
-        array = np.asarray(image)
+        """Dehazes one array or PIL image into an array, and also returns its transmission map and its mean light."""
+        array = inputs.as_array(image)
         result = Pipeline(self.engine, Look(strength, **look))(one_picture(array), with_haze=True)
-        return result._replace(image=result.image.reshape(array.shape).astype(array.dtype, copy=False))
+        return result._replace(image=inputs.shaped_like(array, result.image))
+
+    def steps(self, image: Any, strength: float = 1.0, **look: Any) -> Iterator[Result]:
+        """Yields what `analyse` would return after each step of an iterative model, the first estimates first."""
+        array = inputs.as_array(image)
+        for result in Pipeline(self.engine, Look(strength, **look)).steps(one_picture(array)):
+            yield result._replace(image=inputs.shaped_like(array, result.image))
 
     def apply(self, images: Float[Array, "..."], strength: float | Array = 1.0) -> Float[Array, "..."]:
         """A pure function of float RGB in [0, 1] with any leading axes, for `jit`, `vmap` and `grad`."""
+        refuse_forked_process()
         check_rgb(images)
         batch = jnp.reshape(images, (-1, *images.shape[-3:]))
         return Conversion(strength).to_stored(self.predict(batch).image, batch).reshape(images.shape)
 
     def predict(self, images: Images) -> Dehazed:
         """The module's own result for a batch: every step's image, transmission and light. Pure."""
+        refuse_forked_process()
         check_rgb(images)
         with jax.default_matmul_precision("highest"):
             return self.network.apply(self.variables, jnp.asarray(images, jnp.float32))
 
-    @functools.cached_property
+    @property
     def outline(self) -> Dehazed:
         """The shapes of what `predict` returns, found without computing it."""
-        return jax.eval_shape(self.predict, *self.network.blank_inputs())
+        return self.engine.outline

@@ -1,7 +1,7 @@
 """From a stored picture to its result: the small copy, the estimate, what is made of that, and the tiles."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -35,12 +35,29 @@ class Pipeline:
         with_haze: bool = False,
     ) -> Result:
         """`seconds` is the time since the frame before. Without an `encoding`, values are sRGB and end at 1."""
+        estimate, conversion = self._prepare(pixels, seconds, encoding, wraps_around, every_step=False)
+        return _at_white(self.engine.restore(pixels, estimate, conversion, with_haze), conversion.white)
+
+    def steps(
+        self, pixels: Pixels, *, encoding: Encoding | None = None, wraps_around: bool = False
+    ) -> Iterator[Result]:
+        """Yields each step's result with its haze, from the first estimates to the final result."""
+        estimate, conversion = self._prepare(pixels, _FRAME_SECONDS, encoding, wraps_around, every_step=True)
+        for result in self.engine.steps(pixels, estimate, conversion):
+            yield _at_white(result, conversion.white)
+
+    def _prepare(
+        self, pixels: Pixels, seconds: float, encoding: Encoding | None, wraps_around: bool, every_step: bool
+    ) -> tuple[Tree, Conversion]:
+        """Does all that needs only the small copy."""
         small, white = self.engine.small_copy(pixels), None
         if encoding and (encoding != SRGB or pixels.dtype.kind == "f"):
             small = encoding.to_srgb(small)
             white = diffuse_white(small) if encoding.is_hdr or pixels.dtype.kind == "f" else 1.0
             small = (small / white).clip(0, 1)
-        estimate = _seamless_estimate(self.engine, small) if wraps_around else self.engine.estimate(small)
+        estimate = self.engine.estimate(small, every_step)
+        if wraps_around:
+            estimate = _seamless(estimate, self.engine.estimate(np.roll(small, small.shape[2] // 2, 2), every_step))
         if self.smoother:
             estimate, steady_white = self.smoother(small, (estimate, np.full((1, 1, 1, 1), white or 1, "f4")), seconds)
             white = white and steady_white.item()
@@ -50,9 +67,7 @@ class Pipeline:
         conversion = Conversion(float(self.look.strength), keep_colours=self.look.keep_colours)
         if self.look.keep_brightness:
             conversion = dataclasses.replace(conversion, lift=self._lift(small[0], estimate, conversion))
-        conversion = dataclasses.replace(conversion, white=white, encoding=encoding or SRGB)
-        result = self.engine.restore(pixels, estimate, conversion, with_haze)
-        return result if result.light is None else result._replace(light=result.light * (white or 1))
+        return estimate, dataclasses.replace(conversion, white=white, encoding=encoding or SRGB)
 
     def _lift(self, small: Pixels, estimate: Tree, conversion: Conversion) -> float:
         """The slope that gives the small copy's result its own mean back, by bisection."""
@@ -64,9 +79,13 @@ class Pipeline:
         return np.exp((low + high) / 2).item()
 
 
-def _seamless_estimate(engine: Engine, small: np.ndarray) -> Tree:
+def _at_white(result: Result, white: float | None) -> Result:
+    """Scales the light back to the picture's own levels."""
+    return result if result.light is None else result._replace(light=result.light * (white or 1))
+
+
+def _seamless(estimate: Tree, turned: Tree) -> Tree:
     """Blends the estimate with that of the view turned half way round, in which the seam lies in the middle."""
-    turned = engine.estimate(np.roll(small, small.shape[2] // 2, 2))
 
     def blend(ahead: Features, behind: Features) -> Features:
         if np.ndim(ahead) != 4 or (width := ahead.shape[2]) == 1:
@@ -77,7 +96,7 @@ def _seamless_estimate(engine: Engine, small: np.ndarray) -> Tree:
         maps[:, :, [0, -1]] = maps[:, :, [0, -1]].mean(2, keepdims=True)
         return jnp.asarray(maps)
 
-    return jax.tree.map(blend, engine.estimate(small), turned)
+    return jax.tree.map(blend, estimate, turned)
 
 
 def _with_light(estimate: Tree, light: Sequence[float] | np.ndarray) -> Tree:

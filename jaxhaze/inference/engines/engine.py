@@ -14,6 +14,7 @@ from jaxhaze import models
 from jaxhaze.arrays import Pixels, Tree
 from jaxhaze.errors import JaxhazeError
 from jaxhaze.inference.engines.compiling import compiled, free_bytes
+from jaxhaze.inference.engines.progress import counting_tiles
 from jaxhaze.inference.engines.small_copy import small_copy
 from jaxhaze.inference.engines.tiles import Tile, fixed_tiles, overlapping_cuts
 from jaxhaze.inference.engines.traces import cached_trace
@@ -49,7 +50,7 @@ class Engine:
         estimate = functools.partial(module.apply, mode=Mode(every_step=False), method="estimate")
         # Only such a model has one small copy for pictures of every size, and so one trace.
         self._estimate = compiled(cached_trace(estimate, module) if module.halo == 0 else estimate)
-        self._restore_tile = compiled(self._restored, static_argnames="with_haze")
+        self._restore_tile = compiled(self._restored, static_argnames=("with_haze", "step"))
         self._estimate_steps = compiled(functools.partial(module.apply, method="estimate"))
         self._steps_tile = compiled(self._steps)
         # Handing over weights that it does not use would add a third to a guided model's time.
@@ -58,24 +59,44 @@ class Engine:
     def small_copy(self, pixels: Pixels) -> Float[np.ndarray, "1 _ _ 3"]:
         return small_copy(pixels, self.module.working_shape(*pixels.shape[:2]))[None]
 
-    def estimate(self, small: Float[np.ndarray, "1 _ _ 3"]) -> Tree:
-        estimate = self._estimate(self.variables, small)
+    @functools.cached_property
+    def outline(self) -> Dehazed:
+        """The shapes of the module's result, found without computing it."""
+        return jax.eval_shape(self.module.apply, self.variables, *self.module.blank_inputs())
+
+    def estimate(self, small: Float[np.ndarray, "1 _ _ 3"], every_step: bool = False) -> Tree:
+        estimator = self._estimate_steps if every_step else self._estimate
+        estimate = estimator(self.variables, small)
         check_finite(estimate)
         return estimate
 
     def restore(self, pixels: Pixels, estimate: Tree, conversion: Conversion, with_haze: bool = False) -> Result:
+        return self._restore(pixels, estimate, conversion, with_haze, step=None)
+
+    def steps(self, pixels: Pixels, estimate: Tree, conversion: Conversion) -> Iterator[Result]:
+        """Yields what `restore` would give after each step, one at a time. The estimate must have every step."""
+        for step in range(len(self.outline.history) - 1):
+            yield self._restore(pixels, estimate, conversion, with_haze=True, step=step)
+        yield self.restore(pixels, estimate, conversion, with_haze=True)
+
+    def _restore(
+        self, pixels: Pixels, estimate: Tree, conversion: Conversion, with_haze: bool, step: int | None
+    ) -> Result:
         image, variables = np.empty(pixels.shape, pixels.dtype), {} if self._weightless else self.variables
         transmission, light = np.empty((*pixels.shape[:2], int(with_haze)), np.float32), np.zeros(3)
+        tiles = list(self._tiles(*pixels.shape[:2]))
         started = (
-            (tile, self._restore_tile(variables, tile.take(pixels), estimate, tile.window, conversion, with_haze))
-            for tile in self._tiles(*pixels.shape[:2])
+            self._restore_tile(variables, tile.take(pixels), estimate, tile.window, conversion, with_haze, step)
+            for tile in tiles
         )
-        for tile, (restored, haze, total) in _one_ahead(started):
-            check_finite(total)
-            tile.put(restored, image)
-            if haze:
-                tile.put(haze[0], transmission)
-                light += tile.trim(haze[1]).sum((0, 1), dtype=np.float64) / transmission.size
+        with counting_tiles(len(tiles)) as advance:
+            for tile, (restored, haze, total) in zip(tiles, one_ahead(started), strict=True):
+                check_finite(total)
+                tile.put(restored, image)
+                if haze:
+                    tile.put(haze[0], transmission)
+                    light += tile.trim(haze[1]).sum((0, 1), dtype=np.float64) / transmission.size
+                advance()
         return Result(image, transmission[..., 0], light.astype(np.float32)) if haze else Result(image)
 
     def history(self, pixels: Pixels) -> list[Result]:
@@ -86,7 +107,7 @@ class Engine:
         if self.module.stepwise or self.module.halo is None:
             (tile,) = tiles = list(fixed_tiles(height, width, (height, width)))
             needed = self._steps_tile.bytes_needed(self.variables, tile.take(pixels), estimate, tile.window)
-            require_memory(needed, pixels.shape)
+            require_memory(needed, free_bytes(), pixels.shape)
         for tile in tiles:
             steps = self._steps_tile(self.variables, tile.take(pixels), estimate, tile.window)
             canvases = canvases or [np.empty((height, width, x.shape[-1]), np.float32) for x in steps]
@@ -109,10 +130,19 @@ class Engine:
         return [Tile(row, column) for row in rows for column in columns]
 
     def _restored(
-        self, variables: Tree, tile: Stored, estimate: Tree, window: Window, conversion: Conversion, with_haze: bool
+        self,
+        variables: Tree,
+        tile: Stored,
+        estimate: Tree,
+        window: Window,
+        conversion: Conversion,
+        with_haze: bool,
+        step: int | None,
     ) -> tuple[Array, tuple[Array, ...], Array | None]:
         """The stored pixels, the haze, and a sum that shows any NaN, which storing would turn to black."""
         result: Any = self.module.apply(variables, conversion.to_rgb(tile), estimate, window, method="restore")
+        if step is not None:
+            result = result.steps[step]
         haze = _haze_of(result) if with_haze else ()
         # Without weights, a finite estimate gives a finite picture.
         return conversion.to_stored(result.image, tile), haze, None if self._weightless else result.image.sum()
@@ -125,13 +155,17 @@ class WholeEngine(Engine):
         super().__init__(module, variables)
         self._fitting: set[tuple[int, ...]] = set()
 
-    def restore(self, pixels: Pixels, estimate: Tree, conversion: Conversion, with_haze: bool = False) -> Result:
+    def _restore(
+        self, pixels: Pixels, estimate: Tree, conversion: Conversion, with_haze: bool, step: int | None
+    ) -> Result:
         if pixels.shape not in self._fitting:
             (tile,), like = self._tiles(*pixels.shape[:2]), jax.ShapeDtypeStruct((1, *pixels.shape), pixels.dtype)
-            needed = self._restore_tile.bytes_needed(self.variables, like, estimate, tile.window, conversion, with_haze)
-            require_memory(needed, pixels.shape)
+            needed = self._restore_tile.bytes_needed(
+                self.variables, like, estimate, tile.window, conversion, with_haze, step
+            )
+            require_memory(needed, free_bytes(), pixels.shape)
             self._fitting.add(pixels.shape)
-        return super().restore(pixels, estimate, conversion, with_haze)
+        return super()._restore(pixels, estimate, conversion, with_haze, step)
 
     def _tiles(self, height: int, width: int) -> Iterable[Tile]:
         return fixed_tiles(height, width, (height, width))
@@ -144,12 +178,12 @@ def _haze_of(result: Dehazed) -> tuple[Array, ...]:
     return result.transmission.mean(-1, keepdims=True).clip(0, 1), jnp.broadcast_to(result.light, result.image.shape)
 
 
-def require_memory(needed: int, shape: tuple[int, ...]) -> None:
+def require_memory(needed: int, free: int, shape: tuple[int, ...]) -> None:
     # The libraries behind XLA take some memory that it does not count.
-    if needed > (free := 0.8 * free_bytes()):
+    if needed > (spare := 0.8 * free):
         raise JaxhazeError(
             f"this model runs on the whole picture, which at {shape[1]}×{shape[0]} needs {needed / 2**30:.1f} GiB; "
-            f"{free / 2**30:.1f} GiB can be spared, so shrink the picture or use a larger machine"
+            f"{spare / 2**30:.1f} GiB can be spared, so shrink the picture or use a larger machine"
         )
 
 
@@ -158,6 +192,6 @@ def check_finite(results: Tree) -> None:
         raise JaxhazeError("the model gave NaN or infinite values, so its weights are unusable")
 
 
-def _one_ahead(items: Iterator[Tree]) -> Iterator[Tree]:
-    """Makes each item before the one before it is used, so that the device computes while the host copies."""
+def one_ahead(items: Iterator[Tree]) -> Iterator[Tree]:
+    """Makes each item before the one before it is used, so that work which it starts goes on in the meantime."""
     return (item for item, _ in itertools.pairwise(itertools.chain(items, [None])))

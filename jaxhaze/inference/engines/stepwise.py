@@ -5,6 +5,7 @@ Every tile takes one turn, the mean is taken, and then every tile takes the next
 """
 
 import itertools
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -13,7 +14,8 @@ from jaxtyping import Array
 
 from jaxhaze.arrays import Colours, Features, Pixels, Tree
 from jaxhaze.inference.engines.compiling import compiled
-from jaxhaze.inference.engines.engine import Engine, Result, check_finite
+from jaxhaze.inference.engines.engine import Engine, Result, check_finite, require_memory
+from jaxhaze.inference.engines.progress import counting_tiles
 from jaxhaze.inference.engines.tiles import Tile
 from jaxhaze.inference.look import Conversion, Stored
 from jaxhaze.models.dehazer import Dehazed
@@ -21,6 +23,7 @@ from jaxhaze.models.ipudn import Estimate, Ipudn
 from jaxhaze.models.ipudn.loop import Progress
 from jaxhaze.models.layers import Memory
 from jaxhaze.resample import Window
+from jaxhaze.resources import free_memory
 
 
 class Canvas(NamedTuple):
@@ -43,24 +46,41 @@ class StepwiseEngine(Engine):
         self._finish_tile = compiled(self._finished)
 
     def restore(self, pixels: Pixels, estimate: Tree, conversion: Conversion, with_haze: bool = False) -> Result:
-        height, width = pixels.shape[:2]
-        local = self._turn.local_light
-        bands = [list(band) for _, band in itertools.groupby(self._tiles(height, width), lambda tile: tile.rows)]
-        canvas = Canvas(
-            np.zeros((height, width, 7 if local else 4), np.float32),
-            np.zeros((height, width, 2 * self.module.loop_width), np.float16),
-        )
-        light = estimate.light
-        for _ in range(self.module.steps):
-            light = light + self._turn_everywhere(pixels, estimate, light, canvas, bands, conversion)
+        *_, (canvas, light) = self._states(pixels, estimate, conversion)
+        result = self._result(pixels, estimate, conversion, canvas, light)
+        return result if with_haze else Result(result.image)
 
+    def steps(self, pixels: Pixels, estimate: Tree, conversion: Conversion) -> Iterator[Result]:
+        for canvas, light in self._states(pixels, estimate, conversion):
+            yield self._result(pixels, estimate, conversion, canvas, light)
+
+    def _states(self, pixels: Pixels, estimate: Estimate, conversion: Conversion) -> Iterator[tuple[Canvas, Colours]]:
+        """Yields the canvas and the light at the start and after each turn. The one canvas changes in place."""
+        height, width = pixels.shape[:2]
+        changes = 7 if self._turn.local_light else 4
+        memory = 2 * self.module.loop_width
+        require_memory(height * width * (4 * changes + 2 * memory), free_memory(), pixels.shape)
+        canvas = Canvas(np.zeros((height, width, changes), np.float32), np.zeros((height, width, memory), np.float16))
+        tiles = list(self._tiles(height, width))
+        bands = [list(band) for _, band in itertools.groupby(tiles, lambda tile: tile.rows)]
+        light = estimate.light
+        yield canvas, light
+        with counting_tiles(self.module.steps * len(tiles)) as advance:
+            for _ in range(self.module.steps):
+                light = light + self._turn_everywhere(pixels, estimate, light, canvas, bands, conversion, advance)
+                yield canvas, light
+
+    def _result(
+        self, pixels: Pixels, estimate: Estimate, conversion: Conversion, canvas: Canvas, light: Colours
+    ) -> Result:
+        height, width = pixels.shape[:2]
         image, transmission = np.empty(pixels.shape, pixels.dtype), np.empty((height, width, 1), np.float32)
-        for tile in (tile for band in bands for tile in band):
+        for tile in self._tiles(height, width):
             check_finite(changes := tile.take(canvas.changes))
             results = self._finish_tile(tile.take(pixels), estimate, tile.window, changes, conversion)
             for result, target in zip(results, (image, transmission), strict=True):
                 tile.put(result, target)
-        return Result(image, transmission[..., 0], np.asarray(light).reshape(3)) if with_haze else Result(image)
+        return Result(image, transmission[..., 0], np.broadcast_to(light, (1, 1, 1, 3)).flatten())
 
     def _turn_everywhere(
         self,
@@ -70,6 +90,7 @@ class StepwiseEngine(Engine):
         canvas: Canvas,
         bands: list[list[Tile]],
         conversion: Conversion,
+        advance: Callable[[], None],
     ) -> Colours:
         """Updates the canvas in place, and returns the mean change to the light."""
         total = np.zeros(3)
@@ -83,6 +104,7 @@ class StepwiseEngine(Engine):
                 )
                 total += tile.trim(change).sum((0, 1), dtype=np.float64)
                 turned.append((tile, after))
+                advance()
             # A band is written only once the next has read the rows that they share.
             for tile, after in waiting:
                 for result, target in zip(after, canvas, strict=True):

@@ -1,18 +1,20 @@
 """Dehazing files and folders."""
 
+import contextlib
 import dataclasses
+import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from jaxhaze.errors import JaxhazeError
 from jaxhaze.inference.files import plan
-from jaxhaze.inference.files.batch import COMPARISON, LIGHT, TRANSMISSION, Batch, Report, Request
+from jaxhaze.inference.files.batch import COMPARISON, LIGHT, TRANSMISSION, Batch, Report, Request, step_endings
 from jaxhaze.inference.files.ledger import Ledger
 from jaxhaze.inference.look import Look
 from jaxhaze.inference.model import Model
-from jaxhaze.media.atomic import sweep
-from jaxhaze.media.files import PathName, refuse_existing, refuse_inputs
+from jaxhaze.media.atomic import sole_writer, sweep
+from jaxhaze.media.files import PathName, check_outputs
 from jaxhaze.media.photo import Saving
 from jaxhaze.media.video_options import VideoOptions
 from jaxhaze.weights.file import checksum, flatten
@@ -36,6 +38,7 @@ def dehaze_files(
     end: float | None = None,
     overwrite: bool = False,
     save_haze: bool = False,
+    save_steps: bool = False,
     side_by_side: bool = False,
 ) -> Report:
     """Dehazes images, videos and folders of them. A bad file is logged and reported, and the rest go on.
@@ -57,29 +60,46 @@ def dehaze_files(
     )
     video = VideoOptions(codec, quality, strip_metadata, start, end)
     paths = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [Path(path) for path in inputs]
-    extras, ledger = [TRANSMISSION, LIGHT] * save_haze + [COMPARISON] * side_by_side, Ledger()
+    model = Model.or_bundled(model)
+    extras = _extras(model, save_haze, save_steps, side_by_side)
+    ledger = Ledger()
     jobs, passed_over, into_folder = plan.plan(paths, os.fspath(output), format, codec, extras, ledger)
     outputs = {job: plan.outputs(job, extras) for job in jobs}
+    is_one_file = paths == [jobs[0].source] and len(jobs) == 1
 
-    model = Model.or_bundled(model)
-    if save_haze and (model.outline.transmission is None or model.outline.light is None):
-        raise JaxhazeError(f"{model.config['name']} estimates no transmission and light for --save-haze to write")
-    refuse_inputs((path for each in outputs.values() for path in each), [model.source])
-    if paths == [jobs[0].source] and len(jobs) == 1:
-        for path in outputs[jobs[0]]:
-            refuse_existing(path, overwrite)
-    for folder in {job.target.parent for job in jobs}:
-        sweep(folder)
-
-    request = Request(model, look, Saving(quality, strip_metadata), video, sequence, save_haze)
+    request = Request(model, look, Saving(quality, strip_metadata), video, sequence, save_haze, save_steps, overwrite)
     settings = {is_video: _settings(request, is_video) for is_video in {job.is_video for job in jobs}}
-    missing = {job: [path for path in outputs[job] if overwrite or not path.is_file()] for job in jobs}
-    report = Report(passed_over=passed_over, kept=[job.target for job in jobs if not missing[job]])
-    for job in jobs:
-        if job.target not in missing[job] and (made := ledger.settings_of(job.target)) != settings[job.is_video]:
-            report.made_otherwise[job.target] = made
-    Batch(request, missing, report, settings if into_folder else None).run()
-    return report
+    batch = Batch(request, Report(passed_over=passed_over), ledger if into_folder else None, settings)
+    with contextlib.nullcontext() if is_one_file else sole_writer(Path(output)):
+        sources = [model.source, *(job.source for job in jobs)]
+        protected = itertools.chain(sources, plan.originals(paths, Path(output), ledger))
+        # Of several files, those that are done already are kept, and are no error.
+        check_outputs(itertools.chain(*outputs.values()), protected, overwrite or not is_one_file)
+        for folder in {job.target.parent for job in jobs}:
+            sweep(folder)
+        batch.run(outputs)
+    return batch.report
+
+
+def _extras(model: Model, save_haze: bool, save_steps: bool, side_by_side: bool) -> list[str]:
+    """The endings of the files that are to be written beside each result."""
+    name = model.config["name"]
+    extras = []
+    if save_haze:
+        if model.outline.transmission is None or model.outline.light is None:
+            raise JaxhazeError(f"{name} estimates no transmission and light for --save-haze to write")
+        extras += [TRANSMISSION, LIGHT]
+    if save_steps:
+        if len(model.outline.steps) < 2:
+            raise JaxhazeError(f"{name} does not iterate, so there are no steps for --save-steps to write")
+        for index, step in enumerate(model.outline.steps):
+            image, transmission, light = step_endings(index)
+            extras.append(image)
+            if step.transmission is not None and step.light is not None:
+                extras += [transmission, light]
+    if side_by_side:
+        extras.append(COMPARISON)
+    return extras
 
 
 def _settings(request: Request, is_video: bool) -> str:

@@ -1,6 +1,5 @@
 """Working through the jobs of a plan."""
 
-import collections
 import contextlib
 import dataclasses
 import functools
@@ -8,9 +7,9 @@ import itertools
 import json
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -18,8 +17,8 @@ from tqdm.auto import tqdm
 from jaxhaze.arrays import Pixels
 from jaxhaze.data.split import natural_order
 from jaxhaze.errors import JaxhazeError, describe
-from jaxhaze.inference.engines.engine import Result
-from jaxhaze.inference.files import ledger
+from jaxhaze.inference.engines.engine import Result, one_ahead
+from jaxhaze.inference.files.ledger import Ledger
 from jaxhaze.inference.files.plan import FileJob
 from jaxhaze.inference.files.video import dehaze_video
 from jaxhaze.inference.look import Look
@@ -40,6 +39,11 @@ logger = logging.getLogger(__name__)
 TRANSMISSION, LIGHT, COMPARISON = "transmission.png", "light.json", "comparison.png"
 
 
+def step_endings(step: int) -> tuple[str, str, str]:
+    """The endings of the files that hold J, T and A at one step."""
+    return f"step{step}.png", f"step{step}_{TRANSMISSION}", f"step{step}_{LIGHT}"
+
+
 @dataclasses.dataclass
 class Report:
     """What became of each input."""
@@ -49,7 +53,7 @@ class Report:
     kept: list[Path] = dataclasses.field(default_factory=list)
     passed_over: list[Path] = dataclasses.field(default_factory=list)
     failed: dict[Path, str] = dataclasses.field(default_factory=dict)
-    #: For a file that was kept but not made as asked now: how it was made, or None if jaxhaze has no record of it.
+    #: For a file that was kept but not made as asked now: how it was made, or None if it has been edited.
     made_otherwise: dict[Path, str | None] = dataclasses.field(default_factory=dict)
     #: For a result that lacks something of its source: the names of those things.
     left_out: dict[Path, list[str]] = dataclasses.field(default_factory=dict)
@@ -62,18 +66,27 @@ class Request(NamedTuple):
     video: VideoOptions
     sequence: bool
     save_haze: bool
+    save_steps: bool
+    overwrite: bool
 
 
 @dataclasses.dataclass
 class Batch:
     request: Request
-    #: Each job, with the files that it has still to write.
-    missing: Mapping[FileJob, list[Path]]
     report: Report
-    #: What the ledger is to say of a photo (False) and of a video (True). None keeps no ledger.
-    settings: Mapping[bool, str] | None
+    #: None if the output is a named file, and not a folder.
+    ledger: Ledger | None
+    #: What the ledger is to say of a photo (False) and of a video (True).
+    settings: Mapping[bool, str]
+    #: Each job, with the files that it has still to write.
+    missing: dict[FileJob, list[Path]] = dataclasses.field(default_factory=dict)
 
-    def run(self) -> None:
+    def run(self, outputs: Mapping[FileJob, list[Path]]) -> None:
+        for job, paths in outputs.items():
+            try:
+                self.missing[job] = self._still_to_write(job, paths)
+            except (JaxhazeError, OSError) as error:
+                self._fail(job, error)
         count = sum(map(bool, self.missing.values()))
         with tqdm(total=count, unit="file", disable=None if count > 1 else True) as self._bar:
             self._photos()
@@ -81,23 +94,47 @@ class Batch:
                 if job.is_video and paths:
                     self._finish(job, functools.partial(self._video, job))
 
+    def _still_to_write(self, job: FileJob, paths: list[Path]) -> list[Path]:
+        """Leaves out what an earlier command made from this same source. Any other file in the way is an error."""
+        if self.request.overwrite or not self.ledger:
+            return paths
+        existing = [path for path in paths if path.exists()]
+        for path in existing:
+            unchanged = self.ledger.result_at(path)
+            entries = [unchanged] if unchanged else self.ledger.entries(path)
+            if not entries or entries[0].source != self.ledger.hash_of(job.source):
+                what = "was made from another picture" if entries else "exists and is not listed as a result"
+                raise JaxhazeError(
+                    f"{job.source} was not done, because {path} {what}; choose another folder, or pass --overwrite"
+                )
+            made = unchanged.settings if unchanged else None
+            if path == job.target and made != self.settings[job.is_video]:
+                self.report.made_otherwise[path] = made
+        if existing == paths:
+            self.report.kept.append(job.target)
+        return [path for path in paths if path not in existing]
+
     def _photos(self) -> None:
-        """Decodes one photo ahead of the model and encodes one behind it."""
-        with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as worker, ThreadPoolExecutor(1) as writer:
-            underway: collections.deque[tuple[FileJob, Future[list[str]]]] = collections.deque()
-            try:
-                for job, pipeline in self._photo_jobs():
-                    photo = reader.submit(read_photo, job.source)
-                    result = worker.submit(self._dehaze, job, photo, pipeline)
-                    underway.append((job, writer.submit(self._write, job, photo, result)))
-                    if len(underway) == 3:
-                        oldest, written = underway.popleft()
-                        self._finish(oldest, written.result)
-                for job, written in underway:
-                    self._finish(job, written.result)
-            finally:
-                for pool in (writer, worker, reader):
-                    pool.shutdown(wait=False, cancel_futures=True)
+        """Decodes one photo ahead of the model and encodes one behind it.
+
+        The model runs in this thread, so that Ctrl-C stops it in the middle of a slow photo.
+        """
+        with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
+            reads = ((job, pipeline, reader.submit(read_photo, job.source)) for job, pipeline in self._photo_jobs())
+            behind: tuple[FileJob, Callable[[], list[str]]] | None = None
+            for job, pipeline, reading in one_ahead(reads):
+                try:
+                    photo = reading.result()
+                    result = self._dehaze(job, photo, pipeline)
+                except (JaxhazeError, OSError) as error:
+                    self._fail(job, error)
+                    self._bar.update(bool(self.missing[job]))
+                    continue
+                if behind:
+                    self._finish(*behind)
+                behind = job, writer.submit(self._write, job, photo, result).result
+            if behind:
+                self._finish(*behind)
 
     def _photo_jobs(self) -> Iterator[tuple[FileJob, Pipeline]]:
         pipeline = Pipeline(self.request.model.engine, self.request.look)
@@ -112,40 +149,50 @@ class Batch:
             if any(self.missing[job] for job in frames):
                 yield from ((job, steadied) for job in frames)
 
-    def _dehaze(self, job: FileJob, source: Future[Photo], pipeline: Pipeline) -> Result:
-        photo = source.result()
+    def _dehaze(self, job: FileJob, photo: Photo, pipeline: Pipeline) -> Result:
+        view: dict[str, Any] = dict(encoding=photo.encoding, wraps_around=xmp.wraps_around(photo.metadata.xmp))
         try:
-            return pipeline(
-                _computable(photo.pixels),
-                encoding=photo.encoding,
-                wraps_around=xmp.wraps_around(photo.metadata.xmp),
-                with_haze=self.request.save_haze,
-            )
+            pixels = _computable(photo.pixels)
+            if not self.request.save_steps:
+                return pipeline(pixels, with_haze=self.request.save_haze, **view)
+            # Each step is written as it comes, so memory does not grow with their number.
+            for step, result in enumerate(pipeline.steps(pixels, **view)):
+                image, transmission, light = step_endings(step)
+                self._write_png(job, image, dataclasses.replace(photo, pixels=result.image))
+                self._write_haze(job, transmission, light, result)
+            return result
         except JaxhazeError as error:
             raise JaxhazeError(f"{job.source}: {error}") from None
 
-    def _write(self, job: FileJob, source: Future[Photo], dehazed: Future[Result]) -> list[str]:
-        photo, result, wanted, left_out = source.result(), dehazed.result(), self.missing[job], []
-
-        def write(path: Path, picture: Photo, format: str, saving: Saving) -> list[str]:
-            with self._writing(path, job) as partial, partial.open("wb") as file:
-                return encode_photo(file, path, picture, format, saving)
-
-        if job.target in wanted:
+    def _write(self, job: FileJob, photo: Photo, result: Result) -> list[str]:
+        """Writes the result and the files beside it. Returns the names of what the result lacks of its source."""
+        left_out = []
+        if job.target in self.missing[job]:
             format = job.format or (
                 FORMATS[job.target.suffix.lower()] if photo.format in ("raw", "heic") else photo.format
             )
-            left_out = write(job.target, dataclasses.replace(photo, pixels=result.image), format, self.request.saving)
-        if (path := job.beside(TRANSMISSION)) in wanted and result.transmission is not None:
-            write(path, Photo(to_stored(result.transmission[..., None], np.uint16)), "png", Saving())
-        if (path := job.beside(LIGHT)) in wanted and result.light is not None:
-            with self._writing(path, job) as partial:
-                partial.write_text(json.dumps({"light": [round(float(x), 4) for x in result.light]}) + "\n")
-        if (path := job.beside(COMPARISON)) in wanted:
+            dehazed = dataclasses.replace(photo, pixels=result.image)
+            with self._writing(job.target, job) as partial, partial.open("wb") as file:
+                left_out = encode_photo(file, job.target, dehazed, format, self.request.saving)
+        self._write_haze(job, TRANSMISSION, LIGHT, result)
+        if job.beside(COMPARISON) in self.missing[job]:
             both = np.concatenate([_computable(photo.pixels), result.image], 1)
             picture = dataclasses.replace(photo, pixels=both, metadata=photo.metadata._replace(xmp=None))
-            write(path, picture, "png", Saving(strip_metadata=True))
+            self._write_png(job, COMPARISON, picture)
         return left_out
+
+    def _write_haze(self, job: FileJob, transmission_ending: str, light_ending: str, result: Result) -> None:
+        if result.transmission is None or result.light is None:
+            return
+        self._write_png(job, transmission_ending, Photo(to_stored(result.transmission[..., None], np.uint16)))
+        if (path := job.beside(light_ending)) in self.missing[job]:
+            with self._writing(path, job) as partial:
+                partial.write_text(json.dumps({"light": [round(float(x), 4) for x in result.light]}) + "\n")
+
+    def _write_png(self, job: FileJob, ending: str, picture: Photo) -> None:
+        if (path := job.beside(ending)) in self.missing[job]:
+            with self._writing(path, job) as partial, partial.open("wb") as file:
+                encode_photo(file, path, picture, "png", Saving(strip_metadata=True))
 
     def _video(self, job: FileJob) -> list[str]:
         request, left_out = self.request, []
@@ -159,21 +206,25 @@ class Batch:
 
     @contextlib.contextmanager
     def _writing(self, path: Path, job: FileJob) -> Iterator[Path]:
-        with atomically(path, like=[job.source]) as partial:
+        with atomically(path, [job.source], self.request.overwrite) as partial:
             yield partial
-            if self.settings:
-                ledger.enter(path, partial.stat().st_size, self.settings[job.is_video])
+            if self.ledger:
+                self.ledger.enter(path, partial, job.source, self.settings[job.is_video])
 
     def _finish(self, job: FileJob, work: Callable[[], list[str]]) -> None:
         try:
             if left_out := work():
                 self.report.left_out[job.target] = left_out
                 logger.warning("%s: left out %s.", job.target, "; ".join(left_out))
-            self.report.written += [job.target] * bool(self.missing[job])
+            if self.missing[job]:
+                self.report.written.append(job.target)
         except (JaxhazeError, OSError) as error:
-            self.report.failed[job.source] = describe(error)
-            logger.error("%s", describe(error))
+            self._fail(job, error)
         self._bar.update(bool(self.missing[job]))
+
+    def _fail(self, job: FileJob, error: Exception) -> None:
+        self.report.failed[job.source] = describe(error)
+        logger.error("%s", describe(error))
 
 
 def _computable(pixels: Pixels) -> Pixels:

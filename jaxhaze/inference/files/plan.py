@@ -2,13 +2,13 @@
 
 import collections
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from jaxhaze.errors import JaxhazeError
 from jaxhaze.inference.files.ledger import Ledger
-from jaxhaze.media.files import VIDEO_SUFFIXES, refuse_inputs, visible_files
+from jaxhaze.media.files import VIDEO_SUFFIXES, files_in, visible_files
 from jaxhaze.media.formats import ENDINGS, FORMATS, RAW_SUFFIXES
 
 # Raw files cannot be written, nor HEIC without an extra, so by default their results are these.
@@ -62,12 +62,19 @@ def plan(
     else:
         raise JaxhazeError(f"{out} names one file, but there is a folder or more than one input; give a folder")
     _refuse_clashes(result.jobs, extras)
-    _refuse_originals([path for job in result.jobs for path in outputs(job, extras)], inputs, ledger)
     return result
 
 
 def outputs(job: FileJob, extras: Sequence[str]) -> list[Path]:
     return [job.target, *(job.beside(end) for end in extras if not job.is_video or end.startswith("comparison"))]
+
+
+def originals(inputs: Sequence[Path], output: Path, ledger: Ledger) -> Iterator[Path]:
+    """The files in the input folders that are not results. That includes an output folder there, which is not read."""
+    folders = [path for path in inputs if path.is_dir()]
+    if any(output.resolve().is_relative_to(folder.resolve()) for folder in folders):
+        folders.append(output)  # it may be hidden
+    return (path for path in map(Path, files_in(folders)) if not ledger.result_at(path))
 
 
 def _is_video(path: Path) -> bool:
@@ -100,7 +107,7 @@ def _into_folder(
         files = list(map(Path, visible_files(root, skip=out)))
         media = {path for path in files if path.suffix.lower() in (*FORMATS, *RAW_SUFFIXES, *VIDEO_SUFFIXES)}
         # Earlier results are not more input, unless they are all that was given.
-        wanted_files = {path for path in media if not ledger.settings_of(path)} or media
+        wanted_files = {path for path in media if not (path.is_file() and ledger.result_at(path))} or media
         for path in files:
             if path in wanted_files:
                 names[path] = prefix / path.relative_to(root)
@@ -126,7 +133,6 @@ def _into_folder(
 
 
 def _refuse_clashes(jobs: Sequence[FileJob], extras: Sequence[str]) -> None:
-    refuse_inputs((path for job in jobs for path in outputs(job, extras)), (job.source for job in jobs))
     claimed: dict[str, Path] = {}
     for job in jobs:
         for path in outputs(job, extras):
@@ -134,13 +140,3 @@ def _refuse_clashes(jobs: Sequence[FileJob], extras: Sequence[str]) -> None:
             first = claimed.setdefault(str(path).casefold(), job.source)
             if first != job.source:
                 raise JaxhazeError(f"{first} and {job.source} would both be written to {path}; run them separately")
-
-
-def _refuse_originals(outputs: Iterable[Path], inputs: Sequence[Path], ledger: Ledger) -> None:
-    """An output folder within an input folder is not read, but what it holds may be originals all the same."""
-    roots = {path.resolve() for path in inputs if path.is_dir()}
-    for path in filter(os.path.exists, outputs if roots else ()):
-        if not ledger.settings_of(path) and roots & set(path.parent.resolve().joinpath(path.name).parents):
-            raise JaxhazeError(
-                f"{path} is in an input folder and is not a result, so it is never overwritten; choose another output"
-            )

@@ -1,24 +1,24 @@
 """A loaded saliency model."""
 
+import functools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
-from PIL import Image, ImageOps
 
 from jaxhaze.arrays import Counts, Images, Maps, Pixels, Stacks, Tree
 from jaxhaze.errors import JaxhazeError
-from jaxhaze.inference.engines.compiling import compiled
+from jaxhaze.inference.engines.compiling import compiled, refuse_forked_process
 from jaxhaze.inference.engines.engine import check_finite
 from jaxhaze.inference.engines.small_copy import small_copy
 from jaxhaze.inference.engines.traces import cached_trace
+from jaxhaze.inference.inputs import as_array
 from jaxhaze.inference.loaded import Loaded
 from jaxhaze.inference.saliency_pictures import SaliencyResult
 from jaxhaze.media.checks import check_rgb, one_picture
 from jaxhaze.media.pixels import colour_and_alpha
-from jaxhaze.weights.file import Weights
 from jaxhaze.weights.sources import DEFAULT_SALIENCY
 
 
@@ -27,9 +27,10 @@ class SaliencyModel(Loaded):
 
     default, purpose = DEFAULT_SALIENCY, "find salient objects in light fields"
 
-    def __init__(self, weights: Weights, *, check_tiles: bool = True) -> None:
-        super().__init__(weights)
-        self._find = compiled(cached_trace(self.module.apply, self.module))
+    @functools.cached_property
+    def _find(self) -> compiled:
+        refuse_forked_process()
+        return compiled(cached_trace(self.module.apply, self.module))
 
     def __call__(self, image: Any, stack: Any) -> Float[np.ndarray, "height width"]:
         """The probability that each pixel is salient.
@@ -59,6 +60,7 @@ class SaliencyModel(Loaded):
 
     def predict(self, images: Images, stacks: Stacks, counts: Counts | None = None) -> Tree:
         """The module's own result: each stream's logits, and the attention. Pure."""
+        refuse_forked_process()
         check_rgb(images)
         check_rgb(stacks)
         counts = jnp.full(len(stacks), stacks.shape[1]) if counts is None else counts
@@ -75,10 +77,7 @@ def _enlarged_mask(logits: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _rgb(picture: Any) -> Pixels:
-    if isinstance(picture, Image.Image):
-        upright = ImageOps.exif_transpose(picture)
-        picture = upright if upright.mode.startswith("I;16") else upright.convert("RGB")
-    colour, _ = colour_and_alpha(one_picture(np.asarray(picture)))
+    colour, _ = colour_and_alpha(one_picture(as_array(picture)))
     return np.broadcast_to(colour, (*colour.shape[:2], 3))
 
 
