@@ -19,6 +19,7 @@ __all__ = [
     "l1",
     "l2",
     "log_l2",
+    "log_ratio",
     "perceptual",
     "register",
     "shadow_l1",
@@ -42,6 +43,11 @@ def log_l2(a: Features, b: Features) -> Scalar:
     It falls as the mean of each picture's PSNR rises, up to about 35 dB. Hard pictures do not drown out the rest.
     """
     return jnp.log1p(jnp.square(a - b).mean((1, 2, 3)) / 3e-4).mean()
+
+
+def log_ratio(a: Features, b: Features) -> Scalar:
+    """mean |log(a / b)|, with 0.02 added to both. Between transmissions, it is the error in optical depth."""
+    return l1(jnp.log(jnp.abs(a) + 0.02), jnp.log(b + 0.02))
 
 
 def l2(a: Features, b: Features) -> Scalar:
@@ -90,6 +96,7 @@ DISTANCES: dict[str, Distance] = {
     "l1": l1,
     "l2": l2,
     "log_l2": log_l2,
+    "log_ratio": log_ratio,
     "ssim": ssim_loss,
     "edge_l1": edge_l1,
     "shadow_l1": shadow_l1,

@@ -16,7 +16,10 @@ Matrix: TypeAlias = Float[Array, "_ _"]
 
 
 class Span(NamedTuple):
-    """Where a tile starts along one axis of an image, and the length of that axis."""
+    """Where a tile starts along one axis of an image, and the length of that axis.
+
+    `start` is one number, or one for each tile of a batch.
+    """
 
     start: int | Array
     total: int | Array
@@ -53,6 +56,13 @@ def enlarge(maps: Features, like: Features, window: Window | None = None, cubic:
     if window is None and maps.shape[1:3] == like.shape[1:3]:
         return maps
     rows, columns = window or Window.whole(like)
+    if jnp.ndim(rows.start):
+
+        def enlarge_one(one: Array, row: Array, column: Array) -> Array:
+            own = Window(Span(row, rows.total), Span(column, columns.total))
+            return enlarge(one[None], like[:1], own, cubic)[0]
+
+        return jax.vmap(enlarge_one)(maps, jnp.asarray(rows.start), jnp.asarray(columns.start))
     weights = _cubic if cubic else _linear
     return separable(maps, weights(like.shape[1], maps.shape[1], rows), weights(like.shape[2], maps.shape[2], columns))
 

@@ -38,6 +38,8 @@ class Conv(nn.Module):
         # TFLite's converter fails on the product for a single pixel.
         if (self.side, self.stride, padding) == (1, 1, 0) and x.shape[:3] != (1, 1, 1):
             y = x @ kernel[0, 0]
+        elif (self.side, self.stride, padding) == (3, 1, 1) and x.shape[1:3] == (1, 1) and x.shape[0] != 1:
+            y = x @ kernel[1, 1]  # on single pixels, the other taps meet only padding
         elif (self.side, self.stride, padding) == (3, 1, 1) and cpu.in_use():
             y = cpu.convolve_3x3(_convolve, x, kernel)
         else:

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 
-from jaxhaze.arrays import Images, Tree
+from jaxhaze.arrays import Colours, Features, Images, Tree
 from jaxhaze.models.mode import INFERENCE, Mode
 from jaxhaze.models.network import Network
 from jaxhaze.resample import Window, shrink
@@ -33,6 +33,13 @@ class Dehazed(NamedTuple):
     def history(self) -> tuple["Dehazed", ...]:
         """`steps`, or the result alone if the model takes none."""
         return self.steps or (self,)
+
+
+class Estimate(NamedTuple):
+    """The transmission, as a map of the whole picture at any resolution, and one atmospheric light."""
+
+    transmission: Features
+    light: Colours
 
 
 class Dehazer(Network):

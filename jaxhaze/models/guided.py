@@ -93,6 +93,7 @@ class GuidedDehazer(Dehazer):
         )
 
     def estimate(self, small: Images, mode: Mode = INFERENCE) -> list[Haze]:
+        small = jnp.where(small < 0, 0, small)  # the estimate takes logarithms
         exposure = finishing.exposure(small, self.white_level, self.dim_to_white_level) if self.white_level else 1
         seen = jnp.minimum(small / exposure, 1) if self.white_level else small
         seen = finishing.without_frame(seen) if self.ignore_frame else seen

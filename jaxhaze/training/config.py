@@ -27,6 +27,17 @@ class Adversary(Settings):
     optimizer: OptimizerSettings = OptimizerSettings()
 
 
+class Patches(Settings):
+    """A stage's `patches`: the model estimates on each whole example, but restores only patches of it."""
+
+    #: The side of each patch.
+    size: PositiveInt
+    #: How many are taken from each example.
+    count: PositiveInt = 1
+    #: Whether they are restored from the true transmission and light, in place of the model's estimates.
+    true_haze: bool = False
+
+
 class Stage(Settings):
     """One entry of a config's `stages`."""
 
@@ -38,6 +49,8 @@ class Stage(Settings):
     accumulate: PositiveInt = 1
     #: The side of the square crops.
     size: int = Field(ge=16)
+    #: If set, the losses see only patches of each crop. See `Patches`.
+    patches: Patches | None = None
     #: Replaces `data.haze` for this stage.
     haze: dict[str, Atmosphere] | None = None
     #: Replaces `data.augment` for this stage.
@@ -74,6 +87,12 @@ class Stage(Settings):
             raise ValueError("the adversarial term needs an `adversary`")
         return self
 
+    @model_validator(mode="after")
+    def _patches_fit(self) -> Self:
+        if self.patches and self.patches.size > self.size:
+            raise ValueError(f"patches of {self.patches.size} pixels do not fit in crops of {self.size}")
+        return self
+
 
 class Perceptual(Settings):
     """The frozen VGG behind the perceptual terms: a name on huggingface.co, or a file."""
@@ -97,8 +116,10 @@ class Config(Settings):
     seed: NonNegativeInt = 0
     #: Weights to start from, unless the run is given others.
     init: str | None = None
-    #: The parts to take from them. By default these are all that fit and have been trained.
+    #: The parts to take from them, such as `light` or `transmission/encoder`. By default, all that fit and are trained.
     init_parts: tuple[str, ...] | None = None
+    #: How parts that are not taken from `init` start, if not at random: `pointwise` or `extremes` for each.
+    starts: dict[str, Literal["pointwise", "extremes"]] = Field(default={})
     #: If set, every stage takes this many examples on each device in a pass, and its steps and rates follow.
     device_batch: PositiveInt | None = None
     #: ImageNet weights for the model's encoder: a name on huggingface.co, a file, or a bundled model.

@@ -11,6 +11,7 @@ from jaxhaze.arrays import Tree
 from jaxhaze.errors import JaxhazeError, listing
 from jaxhaze.media.files import PathName
 from jaxhaze.training.config import Config
+from jaxhaze.training.starts import STARTS
 from jaxhaze.weights import imagenet
 from jaxhaze.weights.file import Weights, checksum, flatten, initialise, unflatten, untrained_parts
 from jaxhaze.weights.sources import find_weights, weights_file
@@ -21,19 +22,21 @@ _MISSHAPEN = "of another shape in"
 
 
 class Start(NamedTuple):
-    """Each part of the model is either borrowed whole from `earlier`, or fresh from the seed."""
+    """The parts that are borrowed from `earlier`, which may be nested ones. The rest is fresh from the seed."""
 
     config: Config
     earlier: Weights | None
     borrowed: Set[str]
-    #: The other parts, each with the reason.
+    #: The top-level parts of which nothing is borrowed, each with the reason.
     fresh: dict[str, str]
 
     @classmethod
     def choose(cls, config: Config, init: PathName | None, shapes: Tree) -> "Start":
         ours = _parts(shapes)
-        if unknown := set(config.init_parts or ()) - ours.keys():
-            raise JaxhazeError(f"the model has no part {listing(sorted(unknown))} to take; it has {listing(ours, 20)}")
+        if unknown := [part for part in config.init_parts or () if not _shapes_in(shapes, part)]:
+            raise JaxhazeError(f"the model has no part {listing(unknown)} to take; it has {listing(ours, 20)}")
+        if unknown := [part for part in config.starts if part not in ours]:
+            raise JaxhazeError(f"the model has no part {listing(unknown)} to start; it has {listing(ours, 20)}")
         if not init:
             if config.init_parts:
                 raise JaxhazeError("--init-parts needs --init")
@@ -45,10 +48,13 @@ class Start(NamedTuple):
         misfits = [part for part in ours if ours[part] != theirs.get(part)]
         fresh |= {part: _MISSHAPEN if part in theirs else "absent from" for part in misfits}
         if config.init_parts:
-            if chosen := [part for part in misfits if part in config.init_parts]:
-                raise JaxhazeError(f"{listing(chosen)} of --init does not fit; it was made with {listing(changes, 4)}")
-            fresh = {part: "not chosen from" for part in ours if part not in config.init_parts}
-        elif len(misfits) == len(ours):
+            for part in config.init_parts:
+                if _shapes_in(shapes, part) != _shapes_in(earlier.variables, part):
+                    raise JaxhazeError(f"{part} of --init does not fit; it was made with {listing(changes, 4)}")
+            touched = {part.split("/")[0] for part in config.init_parts}
+            fresh = {part: "not chosen from" for part in ours if part not in touched}
+            return cls(config, earlier, set(config.init_parts), fresh)
+        if len(misfits) == len(ours):
             raise JaxhazeError(f"no part of --init fits the config's model; it was made with {listing(changes, 4)}")
         return cls(config, earlier, ours.keys() - fresh.keys(), fresh)
 
@@ -68,10 +74,11 @@ class Start(NamedTuple):
         for reason in dict.fromkeys(self.fresh.values()):
             parts = listing(part for part, why in self.fresh.items() if why == reason)
             logger.warning("This run starts afresh what is %s --init: %s.", reason, parts)
-        borrowed = {
-            name: x for name, x in flatten(self.earlier.variables).items() if name.split("/")[1] in self.borrowed
-        }
-        return unflatten((flatten(_fresh_variables(self.config)) if self.fresh else {}) | borrowed)
+        tensors = flatten(self.earlier.variables)
+        borrowed = {name: x for name, x in tensors.items() if any(_is_in(name, part) for part in self.borrowed)}
+        if self.fresh or any("/" in part for part in self.borrowed):
+            return unflatten(flatten(_fresh_variables(self.config)) | borrowed)
+        return unflatten(borrowed)
 
     def fingerprint(self) -> int | None:
         return checksum(flatten(self.earlier.variables)) if self.earlier else None
@@ -85,7 +92,19 @@ def _parts(variables: Tree) -> dict[str, dict[str, Any]]:
     return parts
 
 
+def _shapes_in(variables: Tree, part: str) -> dict[str, Any]:
+    return {name: tensor.shape for name, tensor in flatten(variables).items() if _is_in(name, part)}
+
+
+def _is_in(name: str, part: str) -> bool:
+    """Whether a tensor, such as "params/light/out/bias", belongs to a part, such as "light" or "light/out"."""
+    path = name.partition("/")[2]
+    return f"{path}/".startswith(f"{part}/")
+
+
 def _fresh_variables(config: Config) -> Tree:
     # This generator compiles many times faster than the default one.
     variables = jax.jit(functools.partial(initialise, config.model))(jax.random.key(config.seed, impl="unsafe_rbg"))
+    for part, name in config.starts.items():
+        variables["params"][part] = STARTS[name](jax.device_get(variables["params"][part]))
     return imagenet.with_encoder(variables, config.encoder) if config.encoder else variables

@@ -16,6 +16,7 @@ from jaxhaze.data.cache import in_this_process
 from jaxhaze.data.pipeline import with_stand_ins
 from jaxhaze.data.records import Record, known_labels, of_kind
 from jaxhaze.data.sources import open_all, open_data
+from jaxhaze.data.sources.pair_check import check_pairs
 from jaxhaze.data.split import split
 from jaxhaze.errors import JaxhazeError, describe_users
 from jaxhaze.media.files import PathName
@@ -25,7 +26,7 @@ from jaxhaze.training.config import Config
 from jaxhaze.training.initial import Start
 from jaxhaze.training.source_hashes import source_hashes
 from jaxhaze.training.state import AXIS
-from jaxhaze.training.step import Trainer
+from jaxhaze.training.step import NoVgg, Trainer
 from jaxhaze.weights import imagenet
 from jaxhaze.weights.file import shapes_of
 
@@ -87,18 +88,26 @@ class Job:
         config = presets.scaled(recipe.within_labels(config, task, known_labels([*itertools.chain(*sets)])), steps)
         stages = recipe.for_devices(config, keep_steps=steps is not None, saved=saved)
 
-        vgg, vgg_variables = None, None
-        if config.perceptual and config.needs_perceptual:
-            vgg, vgg_variables = imagenet.load_vgg(config.perceptual.weights, config.perceptual.layers)
         parts = tuple(sorted(shapes["params"]))
-        trainers = {name: Trainer(network, task, config, stage, parts, vgg) for name, stage in stages.items()}
+        trainers = {name: Trainer(network, task, config, stage, parts) for name, stage in stages.items()}
         spans = _spans(trainers, frozenset(saved.get("untrained", ())) if saved else start.untrained)
         start.require_training(spans[-1].untrained_after)
-        job = cls(config, task, _divided(sets, validate, config, task), spans, shapes, vgg_variables, start)
+        job = cls(config, task, _divided(sets, validate, config, task), spans, shapes, None, start)
+        if config.needs_perceptual:
+            job = job._with_vgg()
+        if not saved:  # a run goes on with the data that it began with
+            for records in (*sets, job.data.whole):
+                check_pairs(records)
         own_code = recipe.own_code(config)
         if not own_code:
             return job
-        job._dry_run()
+        try:
+            job._dry_run()
+        except NoVgg:  # only running a user's term shows whether it needs one
+            if not config.perceptual:
+                raise
+            job = job._with_vgg()
+            job._dry_run()
         return dataclasses.replace(job, sources=source_hashes(own_code))
 
     def validator(self, trainer: Trainer, variables: Tree) -> validation.Validator:
@@ -121,6 +130,13 @@ class Job:
     @functools.cached_property
     def _held_out(self) -> list[Record]:
         return with_stand_ins(in_this_process(self.data.held_out))
+
+    def _with_vgg(self) -> "Job":
+        """Loads the VGG behind the perceptual terms, and gives it to every stage."""
+        assert self.config.perceptual
+        vgg, variables = imagenet.load_vgg(self.config.perceptual.weights, self.config.perceptual.layers)
+        spans = [span._replace(trainer=dataclasses.replace(span.trainer, vgg=vgg)) for span in self.spans]
+        return dataclasses.replace(self, spans=spans, vgg=variables)
 
     def _dry_run(self) -> None:
         """Traces inference and every stage, so that a mistake in a user's code shows now and not hours later."""

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 
 from jaxhaze import losses, metrics, models
+from jaxhaze.data.records import LABELS
 from jaxhaze.errors import IMPORT_ADVICE, JaxhazeError
 from jaxhaze.tasks.task import Task
 from jaxhaze.training import objective
@@ -21,6 +22,9 @@ def within_labels(config: Config, task: Task, labels: frozenset[str]) -> Config:
     stages, criteria = dict[str, Stage](), task.criteria()
     for name in config.recipe:
         stage = config.stages[name]
+        if stage.patches and stage.patches.true_haze and not labels >= LABELS:
+            logger.warning("The data has no true transmission and light, so this run leaves out stage %s.", name)
+            continue
         kept = {
             term: weight
             for term, weight in stage.losses.items()
@@ -49,7 +53,7 @@ def own_code(config: Config) -> dict[str, Any]:
         # One of jaxhaze's models may have the user's inside it.
         is_inside = type(module).__module__.startswith("jaxhaze.")
         found["model"] = type(models.build(config.model["network"]) if is_inside else module)
-    own_losses = {name: term.loss for name, term in objective.TERMS.items()}
+    own_losses: dict[str, Any] = {name: term.loss for name, term in objective.TERMS.items()}
     own_losses |= {name: loss for name, loss in losses.DISTANCES.items() if name not in losses.BUILT_IN}
     for stage in (config.stages[name] for name in config.recipe):
         for name, loss in own_losses.items():

@@ -15,15 +15,23 @@ from jaxtyping import Array
 from jaxhaze import cpu
 from jaxhaze.arrays import Features, Images, Scalar, Tree
 from jaxhaze.errors import JaxhazeError, listing
+from jaxhaze.models.dehazer import Dehazer
 from jaxhaze.models.mode import Mode
 from jaxhaze.models.network import Network
 from jaxhaze.tasks.task import Batch, Critics, Task
-from jaxhaze.training import objective, optimizers
+from jaxhaze.training import objective, optimizers, patches
 from jaxhaze.training.adversary import Discriminator
 from jaxhaze.training.config import Config, Stage
 from jaxhaze.training.state import AXIS, State, TrainState, with_params
 
 Report: TypeAlias = dict[str, Array]
+
+# Folded into a step's key for the patches' places. No device has this index.
+_PATCHES = 2**31 - 1
+
+
+class NoVgg(JaxhazeError):
+    """A term has asked a trainer without a VGG for its features."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -42,6 +50,8 @@ class Trainer:
             raise JaxhazeError(f"the model has no part {', '.join(unknown)} to learn; it has {listing(self.parts, 20)}")
         if not self.rates:
             raise JaxhazeError("a stage needs a part that learns at a rate above zero")
+        if self.stage.patches and not isinstance(self.network, Dehazer):
+            raise JaxhazeError("only a dehazer can be trained on `patches`")
 
     @functools.cached_property
     def rates(self) -> dict[str, float]:
@@ -89,14 +99,23 @@ class Trainer:
     def _loss(
         self, state: State, vgg: Tree, batch: Batch, params: Tree, picture: Images
     ) -> tuple[Scalar, tuple[Report, Tree, TrainState | None]]:
-        result, statistics = self._forward(state, params, picture, *(batch[name] for name in self.network.inputs[1:]))
+        inputs: tuple[Any, ...]
+        if settings := self.stage.patches:
+            corners = patches.draw_corners(jax.random.fold_in(self._key(state), _PATCHES), picture, settings)
+            inputs = (picture, batch, corners, settings)
+            result, statistics = self._forward(state, params, inputs, method=patches.dehaze_patches)
+            batch = {name: patches.cut(maps, corners, settings.size) for name, maps in batch.items()}
+        else:
+            inputs = (picture, *(batch[name] for name in self.network.inputs[1:]))
+            result, statistics = self._forward(state, params, inputs)
         adversary, report = state.adversary, {}
         # The adversary moves first, on the same pass of the model.
         if adversary and self._discriminator:
             adversary, report["adversary"] = self._discriminator.step(adversary, lax.stop_gradient(result), batch)
 
         def features(images: Features) -> list[Features]:
-            assert self.vgg
+            if not self.vgg:
+                raise NoVgg("a loss asks for VGG features, so the config needs a `perceptual` section")
             return [jnp.asarray(x, jnp.float32) for x in self.vgg.apply(vgg, images.astype(self.config.dtype))]
 
         def logits(pair: Features) -> Features:
@@ -106,18 +125,22 @@ class Trainer:
         report |= objective.total(self.stage.losses, self.task, result, batch, Critics(features, logits))
         return report["loss"], (report, statistics, adversary)
 
-    def _forward(self, state: State, params: Tree, *inputs: Array) -> tuple[Any, Tree]:
+    def _key(self, state: State) -> Array:
+        return jax.random.fold_in(jax.random.key(self.config.seed), state.passes)
+
+    def _forward(self, state: State, params: Tree, inputs: tuple, method: Callable | None = None) -> tuple[Any, Tree]:
         """The network's result, and its collections other than the parameters."""
         network = self.network.for_training() if self.stage.batch_statistics else self.network
         mode = Mode(
             tuple(self.rates) if self.stage.batch_statistics else (), AXIS, self.config.dtype, self.config.remat
         )
-        key = jax.random.fold_in(jax.random.key(self.config.seed), state.passes)
+        key = self._key(state)
         key = key if network.draws_for_all_devices else jax.random.fold_in(key, lax.axis_index(AXIS))
         variables = with_params(state.model.variables, params)
         variables["params"] = network.computing_in(mode.dtype, variables["params"])
         others = sorted(variables.keys() - {"params"})
-        result, updated = network.apply(variables, *inputs, mode, rngs={"params": key, "dropout": key}, mutable=others)
+        rngs = {"params": key, "dropout": key}
+        result, updated = network.apply(variables, *inputs, mode, rngs=rngs, method=method, mutable=others)
         frozen = set(self.parts) - self.rates.keys()
         return result, {
             kind: {part: (variables if part in frozen else updated)[kind][part] for part in variables[kind]}

@@ -42,7 +42,8 @@ def on_crops(trainer: Trainer, records: Sequence[Record]) -> Validator:
 
     def score(variables: Tree, batch: Batch) -> tuple[dict[str, Scores], list[dict[str, Features]]]:
         batch = task.finish(batch)
-        result = network.apply(variables, *(batch[name] for name in network.inputs))
+        with jax.default_matmul_precision("highest"):  # as in inference, where an accelerator would round
+            result = network.apply(variables, *(batch[name] for name in network.inputs))
         scores, pictures = task.judge(result, batch, trainer.stage.metric)
         like = batch[network.inputs[0]]
         # In a list, because a dictionary would come back sorted.

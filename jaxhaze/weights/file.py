@@ -28,17 +28,26 @@ class Weights(NamedTuple):
     variables: Tree
 
 
-def encode(weights: Weights, untrained: Collection[str] = ()) -> bytes:
-    """`untrained` names the parts that still have their random starting values."""
+def encode(weights: Weights, untrained: Collection[str] = (), half: bool = False) -> bytes:
+    """Makes a file's content. `untrained` names the parts that still have their random starting values."""
     tensors = {name: np.array(x, np.float32, order="C") for name, x in flatten(weights.variables).items()}
+    if half:
+        tensors = {name: _halved(x) for name, x in tensors.items()}
     header = {"version": FORMAT_VERSION, "model": models.complete(weights.config), "crc32": checksum(tensors)}
     header |= {"untrained": sorted(untrained)} if untrained else {}
     return safetensors.numpy.save(tensors, {"jaxhaze": json.dumps(header, sort_keys=True)})
 
 
-def write_weights(path: Path, weights: Weights) -> None:
+def _halved(tensor: np.ndarray) -> np.ndarray:
+    """Rounds a kernel to float16. Vectors take little room, and a norm's statistics need their range."""
+    if tensor.ndim < 2 or np.abs(tensor).max() > np.finfo(np.float16).max:
+        return tensor
+    return tensor.astype(np.float16)
+
+
+def write_weights(path: Path, weights: Weights, half: bool = False) -> None:
     with atomically(path) as partial:
-        partial.write_bytes(encode(weights))
+        partial.write_bytes(encode(weights, half=half))
 
 
 def read_weights(path: Path, trusted: bool = False) -> Weights:
@@ -60,7 +69,8 @@ def read_weights(path: Path, trusted: bool = False) -> Weights:
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
         hint = "; `jaxhaze convert` reads PyTorch checkpoints" if {".pth", ".pt"} & {*path.suffixes} else ""
         raise JaxhazeError(f"{path} is damaged or is not a weights file ({error}){hint}") from None
-    return Weights(config, unflatten({name: x.astype(shapes[name].dtype, copy=False) for name, x in tensors.items()}))
+    types = {name: np.float32 if trusted else shapes[name].dtype for name in tensors}
+    return Weights(config, unflatten({name: x.astype(types[name], copy=False) for name, x in tensors.items()}))
 
 
 def untrained_parts(path: Path) -> list[str]:

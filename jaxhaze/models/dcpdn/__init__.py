@@ -4,27 +4,22 @@ One network estimates the transmission t and another the light A. J = (I − A) 
 """
 
 import math
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal
 
 import flax.linen as nn
 import jax.numpy as jnp
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from jaxhaze import physics
-from jaxhaze.arrays import Colours, Features, Images
+from jaxhaze.arrays import Features, Images
 from jaxhaze.models.backbones.dense_pyramid import STRIDE, DensePyramid, PyramidHead
 from jaxhaze.models.convolution import GAN_INIT, Conv
 from jaxhaze.models.dcpdn.light import LightUNet
-from jaxhaze.models.dehazer import Dehazed, Dehazer
-from jaxhaze.models.layers import join, leaky_relu, pad_to_multiple
+from jaxhaze.models.dehazer import Dehazed, Dehazer, Estimate
+from jaxhaze.models.layers import imagenet_normalise, join, leaky_relu, pad_to_multiple
 from jaxhaze.models.mode import INFERENCE, Mode
 from jaxhaze.models.normalisation import Norm
 from jaxhaze.resample import Window, enlarge, shrink
-
-
-class Estimate(NamedTuple):
-    transmission: Features
-    light: Colours
 
 
 class Dcpdn(Dehazer):
@@ -42,6 +37,10 @@ class Dcpdn(Dehazer):
     min_transmission: NonNegativeFloat = 0.05
     #: The transmission of a larger photo is estimated on a copy with this many pixels.
     max_pixels: PositiveInt = 2**21
+    #: If set, the transmission is instead always estimated on a square copy with this side.
+    size: PositiveInt | None = None
+    #: Whether the transmission network's input is normalised as ImageNet's was, and as IPUDN's is.
+    normalise_input: bool = False
     #: The side of the copy that the light network is given.
     light_size: Annotated[int, Field(gt=0, multiple_of=256)] = 512
     #: False leaves the multi-level pooling out of the transmission network, as in the paper's ablation.
@@ -58,6 +57,8 @@ class Dcpdn(Dehazer):
 
     @nn.nowrap
     def working_shape(self, height: int, width: int) -> tuple[int, int]:
+        if self.size:
+            return self.size, self.size
         scale = min(1, math.sqrt(self.max_pixels / (height * width)))
         return math.ceil(height * scale), math.ceil(width * scale)
 
@@ -65,7 +66,8 @@ class Dcpdn(Dehazer):
         def norm(part: str) -> Norm:
             return Norm("image", mode.axis) if self.statistics == "image" else Norm.of(part, mode)
 
-        transmission = jnp.tanh(self.transmission(small.astype(mode.dtype), norm("transmission")))
+        x = imagenet_normalise(small) if self.normalise_input else small
+        transmission = jnp.tanh(self.transmission(x.astype(mode.dtype), norm("transmission")))
         square = shrink(small, (self.light_size, self.light_size)).astype(mode.dtype)
         return Estimate(transmission, self.light(square, norm("light"), dropout="light" in mode.training))
 

@@ -4,29 +4,24 @@ Two networks make first estimates of the transmission T and the atmospheric ligh
 dehazes, and updates both estimates from its result. The defaults are those of the authors' code.
 """
 
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from jaxhaze.arrays import Colours, Features, Images
+from jaxhaze.arrays import Images
 from jaxhaze.models import ModelConfig
 from jaxhaze.models.backbones.dense_pyramid import DensePyramid
 from jaxhaze.models.convolution import UNIFORM_INIT
-from jaxhaze.models.dehazer import Dehazed, Dehazer
+from jaxhaze.models.dehazer import Dehazed, Dehazer, Estimate
 from jaxhaze.models.ipudn.light import SMALLEST_SIDE, LightNetwork
 from jaxhaze.models.ipudn.loop import Progress, Turn
 from jaxhaze.models.layers import Memory, imagenet_normalise, scan
 from jaxhaze.models.mode import INFERENCE, Mode
 from jaxhaze.models.normalisation import Norm
-from jaxhaze.resample import Window, enlarge
-
-
-class Estimate(NamedTuple):
-    transmission: Features
-    light: Colours
+from jaxhaze.resample import Window, enlarge, shrink
 
 
 class Ipudn(Dehazer):
@@ -36,6 +31,8 @@ class Ipudn(Dehazer):
 
     #: The side of the copy on which T and A are first estimated. None uses the full size.
     size: Annotated[int, Field(ge=SMALLEST_SIDE)] | None = 224
+    #: The side of a smaller copy for A alone. None gives it the same copy as T.
+    light_size: Annotated[int, Field(ge=SMALLEST_SIDE)] | None = None
     #: Whether T is clipped to [0, 1] once enlarged, as in the authors' test on real photos.
     clip_transmission: bool = False
     #: Another model, to take the place of the residual blocks in the loop.
@@ -74,6 +71,8 @@ class Ipudn(Dehazer):
 
     def estimate(self, small: Images, mode: Mode = INFERENCE) -> Estimate:
         logits = self.transmission(imagenet_normalise(small).astype(mode.dtype), Norm.of("transmission", mode))
+        if self.light_size:
+            small = shrink(small, (self.light_size, self.light_size))
         return Estimate(nn.sigmoid(logits), self.light(small.astype(mode.dtype)))
 
     @nn.compact

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import jax.numpy as jnp
 
-from jaxhaze import losses
+from jaxhaze import losses, physics
 from jaxhaze.arrays import Features, Scalar
 from jaxhaze.errors import JaxhazeError
 from jaxhaze.models.dcpdn.discriminator import JointDiscriminator, joint_input
@@ -72,6 +72,12 @@ def _final_image(result: Dehazed, batch: Batch) -> Comparisons:
     return [(result.image, batch["clear"])]
 
 
+def _inverted(result: Dehazed, batch: Batch) -> Comparisons:
+    """The picture that the first transmission gives with the true light, so that errors count as far as they show."""
+    transmission = jnp.maximum(estimated(result.history[0], "transmission"), 0.05)
+    return [(physics.remove_haze(batch["hazy"], transmission, batch["light"]), batch["clear"])]
+
+
 _PERCEPTUAL = {"perceptual_l1": losses.l1, "perceptual_l2": losses.l2}
 
 # `transmission` and `light` are the first estimates. `steps_` targets average over every step.
@@ -80,6 +86,7 @@ _TARGETS: dict[str, tuple[Callable[..., Comparisons], tuple[str, ...]]] = {
     "image_": (_final_image, ()),
     "transmission_": (_of_steps("transmission", slice(1)), ("transmission",)),
     "light_": (_of_steps("light", slice(1)), ("light",)),
+    "inverted_": (_inverted, ("light",)),
     "steps_image_": (_of_steps("image", slice(None)), ()),
     "steps_transmission_": (_of_steps("transmission", slice(None)), ("transmission",)),
     "steps_light_": (_every_light, ("transmission", "light")),
