@@ -74,10 +74,10 @@ def test_a_savedmodel_replaces_only_a_savedmodel(run, refused):
 
 
 def test_what_an_export_lacks_is_named(refused, monkeypatch):
-    write_weights(Path("dcpdn"), random_weights(TINY["dcpdn"]))
-    assert "--size" in refused("export", "dcpdn", "--format", "stablehlo", "-o", "out")
+    write_weights(Path("toy"), random_weights(TINY["dcpdn"]))
+    assert "--size" in refused("export", "toy", "--format", "stablehlo", "-o", "out")
     assert "--size" in refused("export", "dark_channel", "--format", "tflite", "-o", "out")
-    assert "--overwrite" in refused("export", "dark_channel", "--format", "safetensors", "-o", "dcpdn")
+    assert "--overwrite" in refused("export", "dark_channel", "--format", "safetensors", "-o", "toy")
     monkeypatch.setitem(sys.modules, "tensorflow", None)
     monkeypatch.delitem(sys.modules, "jaxhaze.export.savedmodel", raising=False)
     assert 'pip install "jaxhaze[tensorflow]"' in refused(

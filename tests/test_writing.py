@@ -160,10 +160,36 @@ def test_every_commands_results_are_as_private_as_the_pictures(run):
     for command in (
         "evaluate set --predictions set/hazy --csv out/scores.csv --report out/report.html",
         "synthesize scenes -o out/made",
+        "export w.safetensors --format safetensors -o out/copy.safetensors",
         "saliency --stack stack --weights w.safetensors -o out/mask.png --overlay out/overlay.png",
     ):
         assert run(*command.split())[0] == 0, command
-    assert [mode(path) for path in Path("out").rglob("*.*")] == [0o600] * 8
+    assert [mode(path) for path in Path("out").rglob("*.*")] == [0o600] * 9
+
+
+@posix
+def test_a_prepared_set_is_as_private_as_its_pictures():
+    pytest.importorskip("array_record")
+    scene()
+    os.chmod("scenes", 0o700)
+    jaxhaze.prepare("scenes", "private", os.path.abspath("sets"))
+    assert mode("sets/private") == 0o700
+
+
+def test_a_new_export_keeps_the_card_that_was_filled_in(run):
+    command = ("export", "dark_channel", "--format", "huggingface", "-o", "upload", "--set")
+    assert run(*command, "size=32")[0] == 0
+    Path("upload/README.md").write_text("Trained on my own photos.")
+    status, _, err = run(*command, "size=16", "--overwrite")
+    assert status == 0 and "Kept upload/README.md" in err
+    assert Path("upload/README.md").read_text() == "Trained on my own photos."
+    assert jaxhaze.load("upload").config["size"] == 16
+
+
+def test_a_folder_of_assets_is_not_taken_for_a_saved_model(refused):
+    picture("site/assets/logo.png")
+    assert "new folder" in refused("export", "dark_channel", "--format", "savedmodel", "-o", "site", "--overwrite")
+    assert Path("site/assets/logo.png").exists()
 
 
 @posix

@@ -1,6 +1,8 @@
 """A folder to upload to huggingface.co: the weights, and a model card."""
 
 import json
+import logging
+import shutil
 from pathlib import Path
 
 import jax
@@ -10,9 +12,12 @@ from jaxhaze import models
 from jaxhaze.inference.loaded import Loaded
 from jaxhaze.weights.sources import FINAL
 
-FILES: set[str] = {FINAL, "README.md"}
+logger = logging.getLogger(__name__)
 
-_CARD = """\
+CARD = "README.md"
+FILES: set[str] = {FINAL, CARD}
+
+_TEMPLATE = """\
 ---
 library_name: jaxhaze
 pipeline_tag: {pipeline}
@@ -52,19 +57,34 @@ _TASKS = {
 }
 
 
-def write(model: Loaded, folder: Path) -> None:
-    """The card says nothing of the run, whose record may hold private paths."""
+def write(model: Loaded, folder: Path, replacing: Path) -> None:
+    """Writes the weights and a card. If the folder that this is `replacing` has a card, that one is kept."""
     folder.mkdir()
     model.save(folder / FINAL)
-    (pipeline, command), own = _TASKS[model.network.task], not models.is_built_in(model.module)
-    card = _CARD.format(
+    card = _card(model)
+    if not (replacing / CARD).exists():
+        (folder / CARD).write_text(card, "utf-8")
+        return
+    shutil.copy2(replacing / CARD, folder / CARD, follow_symlinks=False)
+    if (replacing / CARD).read_text("utf-8", errors="replace") != card:
+        logger.warning("Kept %s. Check that it fits the new weights, or delete it to get a new one.", replacing / CARD)
+
+
+def _card(model: Loaded) -> str:
+    """It says nothing of the run, whose record may hold private paths."""
+    pipeline, command = _TASKS[model.network.task]
+    command += " --weights hf://OWNER/NAME"
+    own_code = ""
+    if not models.is_built_in(model.module):
+        command += " --import model.py"
+        own_code = _OWN_CODE
+    return _TEMPLATE.format(
         pipeline=pipeline,
         task=model.network.task,
         purpose=model.purpose,
         parameters=sum(x.size for x in jax.tree.leaves(model.variables.get("params"))),
         version=jaxhaze.__version__,
-        command=f"{command} --weights hf://OWNER/NAME" + " --import model.py" * own,
-        own_code=_OWN_CODE * own,
+        command=command,
+        own_code=own_code,
         config=json.dumps(model.config, indent=2).replace("\n", "\n    "),
     )
-    (folder / "README.md").write_text(card, "utf-8")

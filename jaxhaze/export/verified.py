@@ -16,9 +16,9 @@ from jaxhaze.export.program import Program, shrunk_trial_size, trial
 from jaxhaze.inference.model import Model
 from jaxhaze.loading import load
 from jaxhaze.media.atomic import atomically
-from jaxhaze.media.files import PathName, refuse_existing, refuse_inputs
+from jaxhaze.media.files import PathName, check_outputs, files_in
 from jaxhaze.tasks.saliency.model import SaliencyModel
-from jaxhaze.weights.sources import FINAL, parts_of_run
+from jaxhaze.weights.sources import BUNDLED_FOLDER, parts_of_run
 
 TOLERANCE = 1e-3
 
@@ -52,10 +52,14 @@ def export_model(
         The largest difference between the export and the model on the test pictures.
     """
     path = Path(output)
-    refuse_inputs([path, path / FINAL], [model.source, *parts_of_run(model.source)])
-    _check(path, format, size, overwrite)
+    _check_options(format, size)
+    check_outputs(_files_replaced(path, format), [model.source, *parts_of_run(model.source)], overwrite)
+    is_public = model.source and model.source.parent == BUNDLED_FOLDER
     writer = None if format in ("safetensors", "huggingface") else _writer(format)
-    with atomically(path) as partial, jax.default_matmul_precision("highest"):
+    with (
+        atomically(path, [] if is_public else [model.source], overwrite) as partial,
+        jax.default_matmul_precision("highest"),
+    ):
         sizes = list(_TRIAL_SIZES[:1] if not writer or models.is_built_in(model.network) else _TRIAL_SIZES)
         if writer:
             sizes.append(shrunk_trial_size(model))
@@ -66,7 +70,10 @@ def export_model(
                 run = writer.reload(partial)
                 results = [run(*inputs) for inputs, _ in trials]
         else:
-            model.save(partial) if format == "safetensors" else huggingface.write(model, partial)
+            if format == "safetensors":
+                model.save(partial)
+            else:
+                huggingface.write(model, partial, replacing=path)
             results = [trial(load(partial), *size or _TRIAL_SIZES[0])[1]]
         difference = max(_difference(result, expected) for result, (_, expected) in zip(results, trials, strict=True))
         if difference > TOLERANCE:
@@ -95,19 +102,24 @@ def _explained(format: str, size: tuple[int, int] | None) -> Iterator[None]:
         raise JaxhazeError(f"cannot export this model at a free size{_GIVE_SIZE} ({reason})") from error
 
 
-def _check(path: Path, format: str, size: tuple[int, int] | None, overwrite: bool) -> None:
+def _check_options(format: str, size: tuple[int, int] | None) -> None:
     if format not in FORMATS:
         raise JaxhazeError(f"cannot export {format}; the formats are {', '.join(FORMATS)}")
     if size and not (min(size) >= 1 and size[0] * size[1] <= MAX_FIXED_PIXELS):
         raise JaxhazeError(f"the size must be at least 1x1, and at most {MAX_FIXED_PIXELS // 10**6} megapixels")
     if format == "tflite" and not size:
         raise JaxhazeError("TFLite holds a model at one size; give it with --size HEIGHTxWIDTH")
+
+
+def _files_replaced(path: Path, format: str) -> list[PathName]:
+    """A folder is replaced as a whole, so it must be empty or hold an earlier export and nothing else."""
     if format not in _FOLDERS or not path.exists():
-        refuse_existing(path, overwrite)
-    elif not path.is_dir() or {child.name for child in path.iterdir()} - _FOLDERS[format]:
-        raise JaxhazeError(f"{path} exists and holds more than such an export; give a new folder")
-    elif any(path.iterdir()) and not overwrite:
-        raise JaxhazeError(f"{path} exists; pass --overwrite to replace it")
+        return [path]
+    if path.is_dir():
+        names = {child.name for child in path.iterdir()}
+        if names <= _FOLDERS[format] and (format != "savedmodel" or not names or "saved_model.pb" in names):
+            return list(files_in([path]))
+    raise JaxhazeError(f"{path} exists and holds more than such an export; give a new folder")
 
 
 def _writer(format: str) -> ModuleType:

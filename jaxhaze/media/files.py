@@ -61,14 +61,14 @@ def check_outputs(outputs: Iterable[PathName], inputs: Iterable[PathName | None]
     paths = [Path(output) for output in outputs]
     _refuse_twins(paths)
     existing = [path for path in paths if os.path.lexists(path)]
-    refuse_inputs(existing, inputs)
+    _refuse_inputs(existing, inputs)
     for path in existing:
-        refuse_existing(path, overwrite)
+        _refuse_existing(path, overwrite)
     for path in {path.parent: path for path in paths}.values():
         _require_writable(path)
 
 
-def refuse_existing(path: Path, overwrite: bool) -> None:
+def _refuse_existing(path: Path, overwrite: bool) -> None:
     if path.is_dir():
         raise JaxhazeError(f"{path} is a folder; give a file's name")
     if path.exists() and not path.is_file():
@@ -79,7 +79,7 @@ def refuse_existing(path: Path, overwrite: bool) -> None:
         raise JaxhazeError(f"{path} exists; pass --overwrite to replace it")
 
 
-def refuse_inputs(outputs: Iterable[Path], inputs: Iterable[PathName | None]) -> None:
+def _refuse_inputs(outputs: Iterable[Path], inputs: Iterable[PathName | None]) -> None:
     existing = {_identity(path): path for path in outputs if os.path.exists(path)}
     if not existing:
         return

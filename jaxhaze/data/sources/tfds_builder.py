@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from jaxhaze.data.sources import open_data
 from jaxhaze.data.sources.pair_check import check_pairs
 from jaxhaze.data.sources.tfds_source import NO_DISPARITY
 from jaxhaze.errors import JaxhazeError
-from jaxhaze.media.files import PathName
+from jaxhaze.media.atomic import keep_private
+from jaxhaze.media.files import PathName, is_remote
 from jaxhaze.media.pixels import to_stored, to_unit
 
 
@@ -30,6 +32,10 @@ def prepare(data: PathName, name: str, data_dir: str | None = None, *, disparity
     builder = named(records, data_dir=data_dir, file_format="array_record")
     if builder.is_prepared():
         raise JaxhazeError(f"{builder.data_dir} exists; remove it or choose another name")
+    if not is_remote(builder.data_dir):
+        folder = Path(builder.data_dir).parent
+        folder.mkdir(parents=True, exist_ok=True)
+        keep_private(folder, [data])
     try:
         builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
     except RuntimeError as error:  # ArrayRecord's, for every failure of the disk
