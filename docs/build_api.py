@@ -29,6 +29,7 @@ TYPES = (
 SETTINGS = (
     "jaxhaze.training.config:Config",
     "jaxhaze.training.config:Stage",
+    "jaxhaze.training.config:Patches",
     "jaxhaze.training.optimizers:OptimizerSettings",
     "jaxhaze.data.pipeline:DataSettings",
     "jaxhaze.data.augment:Augmentation",

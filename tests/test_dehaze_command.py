@@ -255,8 +255,9 @@ def test_a_name_that_is_not_utf8(spawn, photos, tmp_path):
 
 def test_scores_print_in_a_windows_code_page(spawn, photos, tmp_path):
     photos("set/hazy/1.png")
-    shutil.copytree(tmp_path / "set/hazy", tmp_path / "set/clear")
-    command = ("-m", "jaxhaze", "evaluate", tmp_path / "set", "--predictions", tmp_path / "set/hazy")
+    (tmp_path / "set/clear").mkdir()
+    Image.open(tmp_path / "set/hazy/1.png").point(lambda level: level // 2).save(tmp_path / "set/clear/1.png")
+    command = ("-m", "jaxhaze", "evaluate", tmp_path / "set", "--predictions", tmp_path / "set/clear")
     process = spawn(*command, PYTHONIOENCODING="cp1252")
     assert b"PSNR 100.00" in process.stdout.buffer.read() and process.wait() == 0
 

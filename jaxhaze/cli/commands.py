@@ -55,7 +55,7 @@ def evaluate(arguments: Namespace) -> int:
         _by_name(arguments.weights),
         predictions=_by_name(arguments.predictions),
         settings=dict(arguments.set),
-        cache=os.environ.get("JAXHAZE_SCORES"),
+        cache=None if arguments.code else os.environ.get("JAXHAZE_SCORES"),  # imported code may change any model
         **{name: getattr(arguments, name) for name in options},
     )
     first, *others = comparison.results

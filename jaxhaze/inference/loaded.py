@@ -70,9 +70,9 @@ class Loaded:
             raise JaxhazeError(f"these variables do not fit the model: {listing(misfits, 4)}")
         self._variables = jax.device_put(variables)
 
-    def save(self, path: PathName) -> None:
-        """Writes a weights file."""
-        write_weights(Path(path), Weights(self.config, self.variables))
+    def save(self, path: PathName, half: bool = False) -> None:
+        """Writes a weights file. `half` rounds the kernels to 16 bits, which halves its size."""
+        write_weights(Path(path), Weights(self.config, self.variables), half)
 
 
 @cachetools.cached({}, condition=threading.Condition())

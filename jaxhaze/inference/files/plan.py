@@ -11,7 +11,7 @@ from jaxhaze.inference.files.ledger import Ledger
 from jaxhaze.media.files import VIDEO_SUFFIXES, files_in, visible_files
 from jaxhaze.media.formats import ENDINGS, FORMATS, RAW_SUFFIXES
 
-# Raw files cannot be written, nor HEIC without an extra, so by default their results are these.
+# Raw files cannot be written, and fewer programs open HEIC than JPEG, so by default their results are these.
 _STAND_INS = dict.fromkeys(RAW_SUFFIXES, ".tif") | {
     suffix: ".jpg" for suffix, name in FORMATS.items() if name == "heic"
 }
