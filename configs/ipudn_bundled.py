@@ -1,4 +1,9 @@
-"""The bundled IPUDN."""
+"""The bundled IPUDN: the paper's layers and stages, with a start and crops that a CPU can afford.
+
+    jaxhaze train ipudn_bundled --data SCENES --workdir DIR
+
+SCENES are clear pictures with depth, indoors and outdoors. Cost: about two hours on one CPU core.
+"""
 
 from ml_collections import ConfigDict
 
@@ -55,14 +60,15 @@ def get_config() -> ConfigDict:
     )
     loop = dict(
         common,
-        steps=200,
+        steps=900,
         batch=8,
-        size=192,
-        patches=dict(size=24, count=1),
+        size=224,
+        patches=dict(size=32),
         learns=dict(loop=3e-4),
         losses=dict(image_l1=1.0, steps_image_l1=0.3, steps_light_l1=0.1, steps_transmission_l1=0.1),
     )
-    stages = dict(statistics=statistics, transmission=transmission, light=light, pixels=pixels, loop=loop)
+    joint = dict(loop, steps=100, learns=dict(loop=3e-5, all=1e-5))
+    stages = dict(statistics=statistics, transmission=transmission, light=light, pixels=pixels, loop=loop, joint=joint)
     return ConfigDict(
         dict(
             model=dict(name="ipudn", size=96, light_size=64),

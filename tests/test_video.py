@@ -422,3 +422,10 @@ def test_a_range_of_time_does_not_hide_that_a_video_is_cut_short(refused, ffmpeg
     ffmpeg("-f", "lavfi", "-i", "testsrc2=s=64x64:r=1:d=8,noise=alls=30:allf=t", "-c:v", "mjpeg", name)
     Path(name).write_bytes(Path(name).read_bytes()[: Path(name).stat().st_size * 2 // 3])
     assert "cut short" in refused("dehaze", name, "-o", "b.mkv", *excerpt)
+
+
+@pytest.mark.parametrize("codec", ["libx264", "mpeg4"])
+def test_an_excerpt_near_the_end_of_an_avi_with_b_frames_has_only_its_own_frames(through, ffmpeg, ffprobe, codec):
+    ffmpeg("-f", "lavfi", "-i", "testsrc2=s=64x48:r=10:d=4", "-c:v", codec, "-bf", 2, "a.avi")
+    assert len(frame_times(ffprobe(through("a.avi", "part.mp4", start=2, end=3)))) == 10
+    assert len(frame_times(ffprobe(through("a.avi", "rest.mp4", start=3)))) == 10

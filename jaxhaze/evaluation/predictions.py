@@ -11,6 +11,7 @@ from jaxhaze.data.sources.naming import classify, endings_give_a_role, source_st
 from jaxhaze.errors import JaxhazeError, listing
 from jaxhaze.media.files import visible_files
 from jaxhaze.media.formats import FORMATS
+from jaxhaze.media.ledger import Ledger
 
 #: A set's name, and one of its records.
 Picture = tuple[str, Record]
@@ -41,7 +42,18 @@ def find_predictions(folder: Path, sets: Mapping[str, Sequence[Record]]) -> dict
         others = dict.fromkeys(other for picture in missing for other in elsewhere[picture])
         advice = f"; if they are in {listing(others, 4)}, give that folder itself" if others else ""
         raise JaxhazeError(f"{folder} has no prediction for {listing(record.name for _, record in missing)}{advice}")
-    return {picture: paths[0] for picture, paths in found.items()}
+    predictions = {picture: paths[0] for picture, paths in found.items()}
+    _refuse_stale(predictions)
+    return predictions
+
+
+def _refuse_stale(predictions: Mapping[Picture, Path]) -> None:
+    """Refuses results that `dehaze` made from other files than the set's, such as an earlier version of it."""
+    ledger = Ledger()
+    for (_, record), path in predictions.items():
+        entry = ledger.result_at(path)
+        if entry and record.files and ledger.hash_of(Path(record.files[0])) not in (entry.source, entry.result):
+            raise JaxhazeError(f"{path} was made from another file than {record.files[0]}; dehaze this set again")
 
 
 def _named_files(folder: Path, sets: Mapping[str, Sequence[Record]]) -> Iterator[tuple[Path, list[Picture]]]:

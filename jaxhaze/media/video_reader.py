@@ -38,6 +38,7 @@ def frames_and_packets(reader: Any, video: Any, options: VideoOptions) -> Iterat
         reader.seek(round(seek_to * av.time_base))
     needs_key_frame = seek_to > origin
     decoder, reached, delay = _decoder(video, container), 0.0, None
+    following = 0
     for packet in reader.demux():
         # Where MPEG-TS files were joined, whole packets are flagged too, so there the decoder is the judge.
         if packet.is_corrupt and container != "mpegts":
@@ -51,7 +52,8 @@ def frames_and_packets(reader: Any, video: Any, options: VideoOptions) -> Iterat
         for item in decoder.decode(packet) if packet.stream is video else [packet] * bool(packet.size):
             if packet.stream is video and container == "avi":  # it has only the order of decoding
                 delay = (item.dts or 0) * (options.start <= 10) if delay is None else delay
-                item.pts = None if item.dts is None else item.dts - delay
+                item.pts = following if item.dts is None else item.dts - delay  # the last B-frames have no time
+                following = item.pts + (item.duration or 1)
             if not options.is_excerpt or item.pts is None:
                 yield item
             elif packet.stream is video and item.pts * video.time_base > end + 1:

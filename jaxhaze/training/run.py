@@ -82,7 +82,8 @@ def train(
                     logger.warning(message, listing(edited, 4))
                 record["inputs"] = {key: x for key, x in record["inputs"].items() if key not in ("init", "sources")}
             if hosts.is_leader():
-                pictures = (path for example in job.data.training for path in example.files)
+                records = (*job.data.training, *job.data.held_out, *job.data.whole)
+                pictures = (path for example in records for path in example.files)
                 stack.enter_context(workdirs.claim(folder, record, variables, like=pictures))
         hosts.require_shared(folder)
         hosts.require_same({"config": decisive(record["config"]), "data, weights or code": record["inputs"]})

@@ -59,7 +59,7 @@ def parts_of_run(weights: Path | None) -> list[Path]:
     """What else belongs to the work directory that a weights file lies in, if it does."""
     if not (weights and weights.with_name(RECORD).exists()):
         return []
-    return [weights.with_name(name) for name in (FINAL, LATEST, RECORD, LOG, CHECKPOINTS)]
+    return [weights.with_name(name) for name in (FINAL, LATEST, RECORD, LOG, CHECKPOINTS, "stages")]
 
 
 @functools.cache

@@ -20,6 +20,7 @@ from jaxhaze.errors import JaxhazeError, listing
 from jaxhaze.media.files import visible_files
 from jaxhaze.media.formats import FORMATS
 from jaxhaze.media.image import read_rgb
+from jaxhaze.media.ledger import Ledger
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +33,7 @@ def find_records(root: Path, disparity: bool = False, unpaired: bool = False) ->
     With `unpaired`, a folder that has no clear picture at all is taken to hold photos without truth.
     """
     files, packed = _index(root)
+    _leave_out_results(files)
     indoor = "indoor" in root.resolve().name.casefold()
     loose = _name_loose_pairs(files)
     if unpaired and not (files["clear"] or packed):
@@ -87,6 +89,19 @@ def _index(root: Path) -> tuple[Files, list[str]]:
     if twins:
         raise JaxhazeError(f"cannot tell which file is meant, because they share a name: {listing(twins, 4)}")
     return files, packed
+
+
+def _leave_out_results(files: Files) -> None:
+    """Takes what `dehaze` wrote out of the hazy pictures, unless they are all its results."""
+    ledger = Ledger()
+    for role in ("hazy", None, "clear"):
+        results = {place: path for place, path in files[role].items() if ledger.result_at(Path(path))}
+        names = listing(results.values(), 4)
+        if results and role == "clear":  # they may be meant, as labels to train on
+            logger.warning("%d of the truths are jaxhaze's own results: %s", len(results), names)
+        elif 0 < len(results) < len(files[role]):
+            logger.warning("Left out %d of jaxhaze's own results: %s", len(results), names)
+            files[role] = {place: path for place, path in files[role].items() if place not in results}
 
 
 def _name_loose_pairs(files: Files) -> list[str]:

@@ -10,11 +10,11 @@ from pathlib import Path
 from jaxhaze.errors import JaxhazeError
 from jaxhaze.inference.files import plan
 from jaxhaze.inference.files.batch import COMPARISON, LIGHT, TRANSMISSION, Batch, Report, Request, step_endings
-from jaxhaze.inference.files.ledger import Ledger
 from jaxhaze.inference.look import Look
 from jaxhaze.inference.model import Model
 from jaxhaze.media.atomic import sole_writer, sweep
 from jaxhaze.media.files import PathName, check_outputs
+from jaxhaze.media.ledger import Ledger
 from jaxhaze.media.photo import Saving
 from jaxhaze.media.video_options import VideoOptions
 from jaxhaze.weights.file import checksum, flatten

@@ -16,9 +16,8 @@ from tqdm.auto import tqdm
 
 from jaxhaze.arrays import Pixels
 from jaxhaze.data.split import natural_order
-from jaxhaze.errors import JaxhazeError, describe
+from jaxhaze.errors import JaxhazeError, describe, listing
 from jaxhaze.inference.engines.engine import Result, one_ahead
-from jaxhaze.inference.files.ledger import Ledger
 from jaxhaze.inference.files.plan import FileJob
 from jaxhaze.inference.files.video import dehaze_video
 from jaxhaze.inference.look import Look
@@ -30,6 +29,7 @@ from jaxhaze.media.atomic import atomically
 from jaxhaze.media.formats import FORMATS
 from jaxhaze.media.image import read_photo
 from jaxhaze.media.image_writer import encode_photo
+from jaxhaze.media.ledger import Ledger
 from jaxhaze.media.photo import Photo, Saving
 from jaxhaze.media.pixels import colour_and_alpha, to_stored
 from jaxhaze.media.video_options import VideoOptions
@@ -96,6 +96,8 @@ class Batch:
 
     def _still_to_write(self, job: FileJob, paths: list[Path]) -> list[Path]:
         """Leaves out what an earlier command made from this same source. Any other file in the way is an error."""
+        if self.request.overwrite and job.target.exists():
+            _name_leftovers(job, paths)
         if self.request.overwrite or not self.ledger:
             return paths
         existing = [path for path in paths if path.exists()]
@@ -225,6 +227,15 @@ class Batch:
     def _fail(self, job: FileJob, error: Exception) -> None:
         self.report.failed[job.source] = describe(error)
         logger.error("%s", describe(error))
+
+
+def _name_leftovers(job: FileJob, paths: list[Path]) -> None:
+    """Warns of maps, steps and comparisons that would seem to belong to the new result, but are from the old one."""
+    beside = [job.beside(ending) for ending in (TRANSMISSION, LIGHT, COMPARISON)]
+    steps = (job.beside(step_endings(step)[0]) for step in itertools.count())
+    beside += itertools.takewhile(Path.exists, steps)
+    if leftovers := [path for path in beside if path.exists() and path not in paths]:
+        logger.warning("These are from an earlier %s, and are not renewed: %s", job.target.name, listing(leftovers, 4))
 
 
 def _computable(pixels: Pixels) -> Pixels:

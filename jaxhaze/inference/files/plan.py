@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jaxhaze.errors import JaxhazeError
-from jaxhaze.inference.files.ledger import Ledger
 from jaxhaze.media.files import VIDEO_SUFFIXES, files_in, visible_files
 from jaxhaze.media.formats import ENDINGS, FORMATS, RAW_SUFFIXES
+from jaxhaze.media.ledger import Ledger
 
 # Raw files cannot be written, and fewer programs open HEIC than JPEG, so by default their results are these.
 _STAND_INS = dict.fromkeys(RAW_SUFFIXES, ".tif") | {
