@@ -1,6 +1,8 @@
 """The bundled DCPDN, on the bundled IPUDN's haze and from its transmission network.
 
 jaxhaze train dcpdn_bundled --data SCENES --workdir DIR
+
+SCENES are clear pictures with depth, indoors and outdoors. Cost: about 20 minutes on one CPU core.
 """
 
 from ml_collections import ConfigDict
@@ -33,7 +35,7 @@ def get_config() -> ConfigDict:
     )
     refinement = dict(
         common,
-        steps=2_000,
+        steps=4_000,
         size=96,
         patches=dict(size=32, true_haze=True),
         learns=dict(refinement=3e-3),

@@ -86,7 +86,9 @@ class UpConv(nn.Module):
         kernel = self.param("kernel", self.kernel_init, (4, 4, channels, self.features)).astype(x.dtype)
         # Each of the four output phases meets only 2×2 of the taps, so the zeros need not be made.
         phases = kernel.reshape(2, 2, 2, 2, channels, -1)[:, ::-1, :, ::-1].transpose(0, 2, 4, 1, 3, 5)
-        y = _convolve(x, phases.reshape(2, 2, channels, -1)).reshape(batch, height + 1, width + 1, 2, 2, -1)
+        # If the convolution pads by itself, its kernel's gradient is many times as slow on a CPU.
+        x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+        y = _convolve(x, phases.reshape(2, 2, channels, -1), padding=0).reshape(batch, height + 1, width + 1, 2, 2, -1)
         return y.swapaxes(2, 3).reshape(batch, 2 * height + 2, 2 * width + 2, -1)[:, 1:-1, 1:-1]
 
 
