@@ -19,9 +19,9 @@ def get_config() -> ConfigDict:
     transmission_losses = dict(transmission_l1=1.0, transmission_edge_l1=2.0, inverted_log_l2=0.05)
     transmission = dict(
         common,
-        steps=300,
+        steps=700,
         size=96,
-        learns=dict(transmission=1e-4),
+        learns=dict(transmission=4e-4),
         losses=transmission_losses,
         metric="transmission_ssim",
     )

@@ -1,5 +1,7 @@
 """Physics, resampling, metrics and losses, against OpenCV, SciPy and scikit-image."""
 
+import math
+
 import cv2
 import jax
 import jax.numpy as jnp
@@ -143,6 +145,7 @@ def test_every_distance_has_its_independent_value(clear, hazy):
         "l1": cv2.norm(a.ravel(), b.ravel(), cv2.NORM_L1) / a.size,
         "l2": np.mean(errors),
         "log_l2": np.mean([np.log(1 + error / 0.0003) for error in errors]),
+        "log_ratio": np.mean([abs(math.log((x + 0.02) / (y + 0.02))) for x, y in zip(a.flat, b.flat, strict=True)]),
         "ssim": 1 - np.mean(similarities),
         "edge_l1": sum(np.mean(abs(abs(x) - abs(y))) for x, y in steps),
         "gradient_l2": sum(np.mean((x - y) ** 2) for x, y in steps),
