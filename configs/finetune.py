@@ -1,4 +1,4 @@
-"""Adapts the bundled model to your own hazy and clear pairs, or to hazy photos with disparity.
+"""Adapts the default model to your own hazy and clear pairs, or to hazy photos with disparity.
 
     jaxhaze train finetune --data PICTURES --workdir DIR
 

@@ -1,4 +1,4 @@
-"""The bundled model.
+"""The default model.
 
     jaxhaze train ipudn_lite --data SCENES --data PHOTOS --workdir DIR
 

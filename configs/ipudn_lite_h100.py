@@ -1,4 +1,4 @@
-"""The bundled model from ImageNet features, in about 20 minutes of one H100 with 16 CPU cores.
+"""The default model from ImageNet features, in about 20 minutes of one H100 with 16 CPU cores.
 
     jaxhaze train ipudn_lite_h100 --data SCENES --data PHOTOS --workdir DIR
 

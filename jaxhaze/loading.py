@@ -38,7 +38,7 @@ def from_weights(weights: Weights, check_tiles: bool = True) -> Model | Saliency
 
 
 def dehaze(image: Any, strength: float = 1.0, **options: Any) -> Any:
-    """Dehazes with the bundled model. The result has the shape and type of `image`. See `Model.dehaze`.
+    """Dehazes with the default model. The result has the shape and type of `image`. See `Model.dehaze`.
 
     >>> dehaze(np.full((48, 64, 3), 200, np.uint8)).shape
     (48, 64, 3)

@@ -90,7 +90,7 @@ def parser() -> argparse.ArgumentParser:
     )
     repeated: dict[str, Any] = dict(action="append", default=[])
     evaluate.add_argument(
-        "--weights", metavar="[NAME=]W", help=f"{_WEIGHTS}; by default the bundled model. Repeat it", **repeated
+        "--weights", metavar="[NAME=]W", help=f"{_WEIGHTS}; by default ipudn_lite. Repeat it", **repeated
     )
     evaluate.add_argument(
         "--predictions", metavar="[NAME=]DIR", help="results named like the inputs. Repeat it", **repeated

@@ -67,7 +67,7 @@ class Logits(NamedTuple):
 
 
 class IpudnLite(GuidedDehazer):
-    """The bundled model. Its settings are in the manual's page on models."""
+    """The default model. Its settings are in the manual's page on models."""
 
     optional_parts: ClassVar[tuple[str, ...]] = ("encoder", "adapter", "attention", "edges", "local_light")
 
