@@ -70,7 +70,7 @@ def compare(
 
     Args:
         data: Sets of pairs, of photos without truth, or of light fields.
-        weights: Models, or what `load` takes. A dictionary names them. The default is the default model.
+        weights: Models, or what `load` takes. A dictionary names them. The default is `ipudn_lite`.
         predictions: Folders of saved results, likewise.
         with_input: Whether the hazy pictures are scored too, as they are.
         protocol: How pictures are framed and scored. The default is `rgb`.

@@ -86,10 +86,8 @@ class Start(NamedTuple):
 
 def _parts(variables: Tree) -> dict[str, dict[str, Any]]:
     """The shapes of each top-level part's tensors."""
-    parts: dict[str, dict[str, Any]] = {}
-    for name, tensor in flatten(variables).items():
-        parts.setdefault(name.split("/")[1], {})[name] = tensor.shape
-    return parts
+    parts = dict.fromkeys(name.split("/")[1] for name in flatten(variables))
+    return {part: _shapes_in(variables, part) for part in parts}
 
 
 def _shapes_in(variables: Tree, part: str) -> dict[str, Any]:

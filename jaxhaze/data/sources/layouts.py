@@ -20,6 +20,7 @@ from jaxhaze.errors import JaxhazeError, listing
 from jaxhaze.media.files import visible_files
 from jaxhaze.media.formats import FORMATS
 from jaxhaze.media.image import read_rgb
+from jaxhaze.media.ledger import NAME as LEDGER_NAME
 from jaxhaze.media.ledger import Ledger
 
 logger = logging.getLogger(__name__)
@@ -95,6 +96,10 @@ def _leave_out_results(files: Files) -> None:
     """Takes what `dehaze` wrote out of the hazy pictures, unless they are all its results."""
     ledger = Ledger()
     for role in ("hazy", None, "clear"):
+        # Few folders have a list of results, and making a `Path` of every file would slow a large set.
+        folders = {os.path.dirname(path) for path in files[role].values()}
+        if not any(os.path.exists(os.path.join(folder, LEDGER_NAME)) for folder in folders):
+            continue
         results = {place: path for place, path in files[role].items() if ledger.result_at(Path(path))}
         names = listing(results.values(), 4)
         if results and role == "clear":  # they may be meant, as labels to train on
